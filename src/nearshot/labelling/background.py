@@ -18,9 +18,9 @@ from nearshot.progress import hide_progress
 Result = TypeVar("Result")
 
 _REST_FACTOR = 2
-"""A step rests so many times as long as it took, unless someone is waiting for it."""
+"""A step rests this many times as long as it took, unless someone is waiting for it."""
 _HURRY_SECONDS = 2
-"""After a call to `hurry`, the steps go without rests for so long."""
+"""After a call to `hurry`, the steps go without rests for this many seconds."""
 _POLL_SECONDS = 0.05
 _STOP_SECONDS = 2
 """The longest wait for the thread to stop."""
@@ -36,7 +36,10 @@ class WorkFailed(Notice):
 
 
 def _describe_failure(error: Exception) -> WorkFailed:
-    """Return the notice for an error in the model, with its type if it is not one of ours."""
+    """Return the notice that tells a person that the model failed with this `error`.
+
+    It names the exception's type too, unless that is a `NearshotError`, whose message is enough.
+    """
     return WorkFailed(str(error) if isinstance(error, NearshotError) else repr(error))
 
 
@@ -55,7 +58,10 @@ class _RepeatedStep:
         return self._read_inputs() != self._last_inputs
 
     def run(self) -> None:
-        """Do the work and start a rest. Even if it fails, it is not due until its inputs change."""
+        """Do the step's work, and set how long the thread should rest before repeating it.
+
+        Even if the work fails, it is not due again until what it depends on has changed.
+        """
         inputs = self._read_inputs()
         start = time.monotonic()
         try:
@@ -97,7 +103,10 @@ class BackgroundWorker:
         return self.has_ended or not (is_due or self._has_rows_to_encode)
 
     def hurry(self) -> None:
-        """Make the thread skip its rests for a moment, since someone is waiting for its results."""
+        """Make the background thread work without its usual pauses for the next few seconds.
+
+        Call this while someone is waiting for its results.
+        """
         self._hurry_until = time.monotonic() + _HURRY_SECONDS
 
     def wait(self) -> None:
@@ -160,7 +169,8 @@ class BackgroundWorker:
     def _work_until_stopped(self) -> None:
         """Choose the encoders, then encode rows and run the due steps in turn, until told to stop.
 
-        Return early if the rows cannot be encoded, since nothing else can then be done.
+        The steps are to predict all the rows, and to look for wrong labels. Return early if the
+        rows cannot be encoded, since nothing else can then be done.
         """
         if not self._attempt(lambda: self._keep_notices(self.job.teacher.prepare)):
             return
@@ -177,7 +187,11 @@ class BackgroundWorker:
                 time.sleep(_POLL_SECONDS)
 
     def _refresh(self) -> None:
-        """Predict all the encoded rows. After the first time, also look for badly read texts."""
+        """Predict all the encoded rows from the latest labels.
+
+        The first call also lowers this thread's priority, and then gives notice of any texts that
+        the encoders read badly.
+        """
         self.job.refresh()
         self.problem = ""
         self._n_refreshes += 1
@@ -187,15 +201,15 @@ class BackgroundWorker:
             self._keep_notices(self.job.pool.check_texts)
 
     def _keep_notices(self, work: Callable[[], None]) -> None:
-        """Call `work`, and add any notices that it gives to `notices`, for the page to show."""
+        """Call `work`, and add any notices that it gives to `notices`, for the web page to show."""
         with send_notices_to(self.notices.append):
             work()
 
     def _attempt(self, work: Callable[[], None]) -> bool:
         """Call `work`, and return whether it succeeded. A failure is reported, and not raised.
 
-        Only notices that the work adds to `notices` are passed on. The others are dropped, since
-        the page says what matters in its own words.
+        Of the notices (messages for the user) that the work gives, only those that it adds to
+        `self.notices` are passed on. The labelling web page says the rest in its own words.
         """
         n_earlier = len(self.notices)
         try:

@@ -49,8 +49,8 @@ class FinishedRows:
         return cls(values, value_indices, is_given, is_predicted, answers)
 
     def spread_over_rows(self, column: pl.Series) -> pl.Series:
-        """Return a cell for each row of the input, given a `column` with one for each of `values`.
+        """Rearrange a `column` that is aligned with `self.values` into a cell for each input row.
 
-        A row that has neither a label nor a prediction gets a null.
+        `self.values` holds the labels and then the predictions. A row that has neither gets a null.
         """
         return column.extend_constant(None, 1)[self.value_indices]

@@ -28,8 +28,8 @@ from nearshot.targets.coder import INTERVAL_LEVEL
 from nearshot.targets.kind import TargetKind
 from nearshot.targets.notation import Array
 
-# Predicting all the rows again is slow. `catch_up_if_stale` lets one change add up for every so
-# many labels, or for every so many rows if that is more.
+# Predicting all the rows again is slow. `catch_up_if_stale` lets one change wait for each
+# batch of this many labels, or of this many rows if that allows more.
 _LABELS_PER_PENDING_CHANGE = 20
 _ROWS_PER_PENDING_CHANGE = 2500
 
@@ -92,7 +92,8 @@ class Job:
     def offer_and_remember(self, n: int) -> list[int]:
         """Return at most `n` rows to label next, and note in the file that they were offered.
 
-        `save_values` then knows how they were picked, even in a later run.
+        The file is the file of labels. `save_values` can then record that the job chose these rows,
+        and not the person, even in a later run.
         """
         with self.lock:
             rows = [offer.row for offer in self.offer(n)]
@@ -105,8 +106,8 @@ class Job:
     def save(self, changes: Mapping[int, Entry]) -> None:
         """Save a person's labels, skips and undos, given by row: all of them, or none.
 
-        Each entry carries the stamp that its sender last saw on the row, and is refused if the row
-        has changed since.
+        Each entry's `stamp` must be the ID of the row's last change, as its sender saw it. If the
+        row has changed since, `ChangedElsewhereError` is raised.
         """
         with self.lock:
             self.store.save_changes(changes, self.goal.mark_changes)
@@ -159,20 +160,24 @@ class Job:
             return self.goal.stage == "finished"
 
     def progress(self) -> Progress:
-        """Return the job's stage, its promise and its estimates, after the very latest label."""
+        """Return the job's stage, what is proved so far, and its up-to-date estimates."""
         with self.lock:
             return self.goal.advise()
 
     def labels_for(self, share: float) -> int | None:
-        """Forecast how many more labels the goal would take if it required this share.
+        """Forecast how many more labels the goal would take if it required this `share`.
 
-        Return None while there is too little to go by.
+        The share is from 0 to 1, such as an accuracy of 0.95. Return None while there is too little
+        to go by.
         """
         with self.lock:
             return self.goal.labels_for(share)
 
     def check_label_file(self) -> list[Notice]:
-        """Restore the file of labels if it was replaced, and return all the notices about it."""
+        """Restore the file of labels if another program has replaced it, as a sync tool may.
+
+        Return all the notices so far that tell the person of a replacement.
+        """
         database = self.store.file.database
         with self.lock, suppress(NotSavedError):  # Saving the next label will report the failure.
             database.restore_if_replaced()
@@ -181,7 +186,10 @@ class Job:
     # Single rows
 
     def is_hidden(self, row: int) -> bool:
-        """Tell whether a row was drawn for a check, so that its prediction must not be shown."""
+        """Tell whether the row at this position must be labelled without showing its prediction.
+
+        That is so for a row that was drawn at random to test the model's predictions.
+        """
         with self.lock:
             return row in self.goal.hidden_rows()
 
@@ -211,10 +219,10 @@ class Job:
     # Settings
 
     def set_goal(self, name: str, **settings: object) -> None:
-        """Aim at the goal that has this name in the catalogue, and save `settings` for it to read.
+        """Switch to the goal called `name`, such as "accuracy", and save `settings` for it.
 
         Another kind of goal is refused once the person has labelled or skipped a row, since a goal
-        must see every change for its proof to hold.
+        must see every change for its statistical guarantee to hold.
         """
         with self.lock:
             goal_class = find_goal(name)
@@ -230,7 +238,10 @@ class Job:
                 self.goal = goal_class(self.store, self.teacher)
 
     def set_required_share(self, share: float) -> None:
-        """Set the share that the present goal must reach. An earlier check may serve for it."""
+        """Set the share, from 0 to 1, that the job's goal must reach, such as an accuracy of 0.9.
+
+        Random rows that were labelled to prove an earlier share may serve to prove the new one.
+        """
         with self.lock:
             self.goal.set_required_share(share)
 
@@ -285,8 +296,8 @@ class Job:
     def catch_up_if_stale(self, *, after_any_change: bool = False) -> None:
         """Predict all the rows again, in this thread, if enough has changed since the last time.
 
-        A new class, or a new phase of the goal, is always enough. Changes to labels may add up in a
-        large job, unless `after_any_change` is set.
+        A new class is always enough, and so is a change in the goal or its stage. In a large job, a
+        few changes to labels may add up first, unless `after_any_change` is set.
         """
         n_changes_due = 1
         if not after_any_change:

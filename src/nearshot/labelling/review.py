@@ -112,7 +112,7 @@ class Review:
         )
 
     def _contains_words(self, search: str) -> Array:
-        """Tell, for each row, whether its cells contain every word of `search`, in any case."""
+        """Tell, for each row, whether its cells contain every word of `search`, ignoring case."""
         contains_all = ~self._mask([])
         for word in _normalise_for_search(pl.Series([replace_surrogates(search)])).item().split():
             contains_all &= self._row_texts.str.contains(word, literal=True).to_numpy()

@@ -24,9 +24,9 @@ _NUMBER_WITH_TRAILING_ZEROS = r"^(-?\d+)(?:([.,]\d*[1-9])0+|[.,]0{1,2})$"
 
 
 def hash_rows(table: Table) -> RowKeys:
-    """Return a key for each row of the table, whatever the order of its named columns.
+    """Return a 64-bit hash of each row's cells, whatever the order of the table's named columns.
 
-    Rows share a key if they differ only in case, spacing or the trailing zeros of a decimal.
+    Rows share a hash if they differ only in case, spacing or the trailing zeros of a decimal.
     """
     if table.matrix is not None:
         matrix = table.matrix.astype(float) + 0.0  # Adding zero turns -0.0 into 0.0.
@@ -38,7 +38,7 @@ def hash_rows(table: Table) -> RowKeys:
 
 
 def find_first_copies(keys: RowKeys) -> RowIndices:
-    """Return, for each row, the index of the first row that has the same key."""
+    """Return, for each row, the index of the first row with the same hash in `keys`."""
     _, first_rows, group_of_row = np.unique(keys, return_index=True, return_inverse=True)
     return first_rows[group_of_row]
 
@@ -58,10 +58,11 @@ def draw_uniform(keys: RowKeys, salt: int) -> NDArray[np.float64]:
 
 
 def shuffle_distinct_rows(keys: RowKeys, salt: int) -> RowIndices:
-    """Return the first copy of each distinct row, in a random order that `salt` determines.
+    """Return the index of the first copy of each distinct row, in an order that `salt` seeds.
 
-    The order is that in which drawing from all the rows would first meet each one, so a row with
-    many copies tends to come early. Sorting the file does not change the order.
+    `keys` holds a hash of each row, which its copies share. The order is that in which drawing at
+    random from all the rows would first meet each one, so a row with many copies tends to come
+    early. Sorting the file does not change the order.
     """
     distinct_keys, first_rows, n_copies = np.unique(keys, return_index=True, return_counts=True)
     # The earliest of n exponential waiting times is exponential too, with n times the rate.
@@ -70,10 +71,11 @@ def shuffle_distinct_rows(keys: RowKeys, salt: int) -> RowIndices:
 
 
 def shuffle_rows(keys: RowKeys, rows: RowIndices, *seeds: int) -> RowIndices:
-    """Return `rows` in a uniformly random order, in which each copy has a place of its own.
+    """Return the indices `rows` in a uniformly random order that depends on the rows' contents.
 
-    `keys` are those of the whole table, and `seeds` together seed the generator. Sorting the file
-    changes only which of some copies comes first.
+    `keys` holds a hash of each row of the whole table, and `seeds` together seed the generator.
+    However the file is sorted, the same contents come in the same order. Identical rows are
+    shuffled as separate items.
     """
     sorted_by_key = rows[np.argsort(keys[rows], kind="stable")]
     return np.random.default_rng(seeds).permutation(sorted_by_key)

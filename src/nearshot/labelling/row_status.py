@@ -40,7 +40,7 @@ class RowStatus:
 
     @cached_property
     def is_offered(self) -> Array:
-        """Tell, for each row, whether it may be offered: it is open, and was not skipped."""
+        """Return a mask of the rows that may be offered: not blank, labelled or skipped."""
         return np.asarray(self.is_open & (self.skip_stamps == 0))
 
     @cached_property
@@ -50,7 +50,10 @@ class RowStatus:
 
 
 def read_row_status(store: LabelStore, is_blank: Array) -> RowStatus:
-    """Return the status of every row, from the labels and skips that `store` holds now."""
+    """Return which rows are unlabelled and which were skipped, going by `store` as it is now.
+
+    `is_blank` is a mask of the input's empty rows, which need no label.
+    """
     labelled = {row: entry for row, entry in store.entries.items() if entry.value is not None}
     is_open = ~is_blank
     is_open[list(labelled)] = False

@@ -77,12 +77,12 @@ def _estimate_shares_from_model(
 
 
 def labelled_random_rows(job: Job, *, for_unlabelled_rows: bool) -> RowIndices:
-    """Return labelled rows that are a random sample of the input, or none if no sample is fair.
+    """Return the positions of labelled rows that are a fair random sample of the input, if any.
 
-    Commands that use such a sample know nothing of skips, so there is none if many drawn rows lack
-    a label. With `for_unlabelled_rows`, the sample must also stand for the rows that are still
-    unlabelled, which it does not once many predictions have been confirmed. The caller holds the
-    job's lock.
+    The result is empty if more than a few of the randomly drawn rows lack a label, since the rest
+    would be biased. With `for_unlabelled_rows`, the sample must also stand for the rows that are
+    still unlabelled. It does not once the person has picked out many predictions and confirmed them
+    as labels. The caller holds the job's lock.
     """
     status = job.goal.row_status()
     no_rows = np.zeros(0, dtype=np.int64)
@@ -101,9 +101,10 @@ def labelled_random_rows(job: Job, *, for_unlabelled_rows: bool) -> RowIndices:
 
 
 def _read_earlier_draws(store: LabelStore) -> tuple[RowIndices, int]:
-    """Return the random rows that the input marks as such, or that an earlier release drew.
+    """Find the rows whose labels or skips are recorded as having been drawn at random.
 
-    The first result holds those that were not skipped. The second counts them all.
+    Such a record comes with the input's own labels, or from an earlier release of nearshot. Return
+    the positions of the rows that were not skipped, and the number of all of them.
     """
     drawn = {
         row: entry

@@ -39,11 +39,11 @@ _MAX_FIRST_BATCH = 50
 """Later batches hold up to half as many rows as have labels, so that teaching can end in time."""
 
 _MAX_COPIES_TAUGHT = 6
-"""At most so many copies of one row are offered while teaching."""
+"""At most this many copies of one row are offered while teaching."""
 _MIN_MISTAKES_FOR_COPIES = 10
-"""A row's copies are weighed against the allowed mistakes, or against so many if that is more."""
+"""A row's copies are weighed against the allowed mistakes, or against this many if that is more."""
 _LABELS_BEFORE_COPIES = 10
-"""Copies wait for so many labels, since a job should not open with one row several times over."""
+"""Copies wait for this many labels, since a job should not open with one row several times over."""
 
 _SKIPPED_ERROR_RATE = 0.5
 """An assumption, used for estimates alone. People skip the rows that a model finds hard too."""
@@ -54,7 +54,7 @@ _RESTART_MARGIN = 30
 
 
 class _TeachingForecast(NamedTuple):
-    """The labels that a job is expected to take in all, if it allows so many mistakes."""
+    """The labels that a job is expected to take in all, if it allows `allowed` mistakes."""
 
     allowed: int
     total_labels: int
@@ -74,11 +74,15 @@ class AccuracyGoal(Goal):
 
     @property
     def required_share(self) -> float:
-        """Return the share of the finished file that must be right."""
+        """Return the share of all the rows, labelled or predicted, that must be right."""
         return float(self.store.settings.get("goal", _DEFAULT_ACCURACY))
 
     def set_required_share(self, share: float) -> None:
-        """Change the accuracy to reach, and take up whichever check is nearest to proving it."""
+        """Change the accuracy to reach to `share`, and save it.
+
+        If the predictions have been audited on random rows before, go on with whichever of those
+        checks needs the fewest labels to prove the new accuracy.
+        """
         if share == self.required_share:
             return
         self.store.save_settings(goal=share)
@@ -88,7 +92,11 @@ class AccuracyGoal(Goal):
             self._history.follow(quickest.matched)
 
     def proof_state(self) -> ProofState:
-        """Return what the labels and the checks prove. It is cached until the store changes."""
+        """Return the proved bound on the file's mistakes, with the status of every row.
+
+        It follows from the labels and the checks, which are audits of the predictions on random
+        rows. It is cached until the labels or the settings change.
+        """
         if self._state is None or self._state.version != self.store.version:
             status = self.row_status()
             allowed = count_allowed_mistakes(status.n_rows, self.required_share)
@@ -97,12 +105,20 @@ class AccuracyGoal(Goal):
 
     @property
     def stage(self) -> Stage:
-        """Return "teaching" until predictions are frozen, then "checking", and last "finished"."""
+        """Return the job's stage: "teaching", "checking" or "finished".
+
+        Labels go to improve the model while teaching. While checking, its predictions are held
+        fixed, and labels go to prove their accuracy.
+        """
         return self.proof_state().stage
 
     @property
     def phase(self) -> Hashable:
-        """Return a value that changes with the goal, and as a check or its draws start or end."""
+        """Return a value that changes whenever the rows should be predicted again at once.
+
+        It changes with the required accuracy, when a check (an audit of the predictions on random
+        rows) starts or ends, and when the last of its random rows is labelled or skipped.
+        """
         findings = self.proof_state().findings
         is_checking = findings is not None
         is_drawing = findings is not None and findings.has_pending_draws
@@ -113,8 +129,9 @@ class AccuracyGoal(Goal):
     def rank(self, n: int, with_model: bool = True) -> list[Offer]:
         """Return at most `n` rows to label next, as the job's stage calls for.
 
-        Those are the rows that teach the model most, then a check's random rows, and then the least
-        sure of the others. If `with_model` is false, the first kind are picked without the model.
+        At first, those are the rows that teach the model most, which are picked without the model
+        if `with_model` is false. Once its predictions are being audited, they are the rows drawn at
+        random for that, and then those with the least sure predictions.
         """
         state = self.proof_state()
         findings = state.findings
@@ -123,7 +140,7 @@ class AccuracyGoal(Goal):
         if findings and findings.has_pending_draws:
             drawn_rows = findings.rows[findings.pending_draws[:n]]
             return [Offer(row, AT_RANDOM) for row in drawn_rows.tolist()]
-        # No label lowers the bound by more than 1, so none of so many labels is wasted.
+        # No label lowers the bound by more than 1, so none of these labels is wasted.
         n = min(n, state.max_mistakes - state.allowed)
         if findings:
             return [Offer(row, TO_MEND) for row in state.rows_to_mend(findings)[:n].tolist()]
@@ -131,13 +148,19 @@ class AccuracyGoal(Goal):
 
     @property
     def usual_pick(self) -> Pick:
-        """Return why rows are offered: "to learn" until predictions are frozen, then "to mend"."""
+        """Return the reason to record for a row that is offered now, and not drawn at random.
+
+        It is "to learn" while labels go to improve the model. Once its predictions are fixed for an
+        audit it is "to mend", since labels then replace the least sure of them.
+        """
         return TO_MEND if self.proof_state().active else TO_LEARN
 
     def _pick_rows_to_teach(self, n: int, with_model: bool) -> list[int]:
-        """Return at most `n` rows: copies of very common rows, and then those that teach most.
+        """Return the positions of at most `n` rows to label while the model is being improved.
 
-        If there are neither, any unlabelled rows are returned.
+        Copies of rows that the input repeats very often come first. Then come the rows that would
+        teach the model most, or random ones if `with_model` is false. If there are none of these,
+        any rows that are neither labelled nor skipped are returned.
         """
         state = self.proof_state()
         teacher = self.teacher
@@ -175,28 +198,46 @@ class AccuracyGoal(Goal):
     # Frozen predictions and random rows
 
     def answers(self) -> RowAnswers | None:
-        """Return the active check's frozen predictions, with the live model's in the other rows."""
+        """Return a prediction for each row, as an export would hold it, or None if none has one.
+
+        While a check (an audit on random rows) is active, the predictions are those that were fixed
+        when it began. Any other row gets the latest model's.
+        """
         active = self.proof_state().active
         live = self.teacher.answers()
         return active.matched.overlay_predictions(active.findings, live) if active else live
 
     @property
     def has_answers(self) -> bool:
-        """Tell whether the live model or an active check has predictions for the finished file."""
+        """Tell whether there are predictions to export, from the latest model or fixed earlier.
+
+        Predictions are fixed and saved when an audit of them on random rows begins.
+        """
         return super().has_answers or self.proof_state().active is not None
 
     @property
     def tolerance(self) -> float | None:
-        """Return how far off a predicted number may be. A check freezes it with the predictions."""
+        """Return how far off a predicted number may be and still be right, or None for classes.
+
+        While the predictions are being audited on random rows, it keeps the value that it had when
+        that began.
+        """
         findings = self.proof_state().findings
         return findings.check.tolerance if findings else self.current_tolerance()
 
     def mark_changes(self, changes: Mapping[int, Entry]) -> Mapping[int, Entry]:
-        """Return a person's changes, by row, each with a note of what it means for every check."""
+        """Return a person's new labels and skips, by row, each with a note for every saved check.
+
+        A check is an audit of fixed predictions on random rows. The note says whether the check's
+        prediction for the row matches the new label.
+        """
         return self._history.mark_changes(changes)
 
     def hidden_rows(self) -> list[int]:
-        """Return a check's unlabelled random rows, whose predictions must not be shown yet."""
+        """Return the rows that were drawn at random to audit the model, and have no label yet.
+
+        Their predictions must not be shown, since that could sway the labels.
+        """
         state = self.proof_state()
         findings = state.findings
         if not findings or state.stage == "finished":
@@ -204,9 +245,11 @@ class AccuracyGoal(Goal):
         return list(findings.rows[findings.is_drawn & findings.is_open].tolist())
 
     def random_sample(self) -> RowIndices | None:
-        """Return the active check's drawn rows, and rows drawn likewise from those it left out.
+        """Return the positions of a uniform random sample of all the input's rows.
 
-        The result is empty if no check is active, and None if the job has never had one.
+        It has the rows that the active check (an audit of the predictions) drew from the unlabelled
+        ones, and others drawn at the same rate from the remaining rows. The result is empty if no
+        check is active, and None if the job has never had one.
         """
         if self._history.is_empty:
             return None
@@ -214,8 +257,9 @@ class AccuracyGoal(Goal):
         return extend_draws_to_pool(findings, self.pool) if findings else np.zeros(0, np.int64)
 
     def estimate_class_counts(self, classes: list[str], n_labelled: Array) -> Array | None:
-        """Estimate each class's rows from the active check, or return None before its draws end.
+        """Estimate how many rows have each class, from the rows drawn to audit the predictions.
 
+        Return None if no audit is under way, or some of its random rows still wait for a label.
         `n_labelled` counts the labels of each class. The result has shape (3, classes), and holds
         the estimates, the lower ends of their intervals, and the upper ends.
         """
@@ -228,10 +272,11 @@ class AccuracyGoal(Goal):
     # Estimating
 
     def estimate(self) -> None:
-        """Update the estimates from the latest predictions, and start or give up a check if due.
+        """Update the estimated accuracy and the forecast of labels from the latest predictions.
 
-        The slow part runs without the lock. Its result is dropped if the predictions, the accuracy
-        or the tolerance changed meanwhile.
+        This also starts or gives up a check, an audit of the predictions on random rows, if that is
+        due. The slow part runs without the job's lock. Its result is dropped if the predictions,
+        the required accuracy or the tolerance for numbers changed meanwhile.
         """
         teacher = self.teacher
         with teacher.lock:
@@ -271,15 +316,17 @@ class AccuracyGoal(Goal):
                 self._start_check(answers, outlook)
 
     def _extend_curve(self) -> None:
-        """Add the predicted rows' estimated accuracy, if there is one, to the saved curve."""
+        """Add the predictions' estimated accuracy, if there is one, to the saved learning curve."""
         accuracy = self.advise().predicted_estimate
         if accuracy is not None:
             self.store.file.extend_curve(AccuracyEstimate(self.proof_state().n_labelled, accuracy))
 
     def _should_give_up_check(self, n_labels_anew: int) -> bool:
-        """Tell whether to go back to teaching, as after a poor check or a raised goal.
+        """Tell whether to abandon the audit of the predictions, and improve the model further.
 
-        `n_labels_anew` is the forecast of the labels that more teaching and a new check would take.
+        That may be quicker if the audit's random rows went badly, or the goal was raised.
+        `n_labels_anew` is the forecast of the labels that a better model and a new audit would
+        take.
         """
         state = self.proof_state()
         findings = state.findings
@@ -294,7 +341,12 @@ class AccuracyGoal(Goal):
         return _is_worth_restarting(n_labels_left, n_labels_anew)
 
     def _should_start_check(self, answers: RowAnswers, outlook: Outlook) -> bool:
-        """Tell whether to stop teaching: all rows are predicted, and more labels gain little."""
+        """Tell whether to stop improving the model, and audit its predictions on random rows.
+
+        Every unlabelled row must have a prediction in `answers`. Also, `outlook`, the model's own
+        view of its mistakes, must show that more labels gain little, unless no new rows are left to
+        learn from.
+        """
         state = self.proof_state()
         if state.stage != "teaching" or not answers.has_answer[state.is_open].all():
             return False
@@ -304,7 +356,11 @@ class AccuracyGoal(Goal):
         return is_exhausted or outlook.is_ready_to_check(state.allowed, self.store.file.curve)
 
     def _start_check(self, answers: RowAnswers, outlook: Outlook) -> None:
-        """Freeze the predictions and draw random rows, unless labelling the rest is as quick."""
+        """Save the predictions in `answers` as fixed, and draw random rows to audit them on.
+
+        `outlook`, the model's own view of its mistakes, helps to size the draw. Nothing is done if
+        simply labelling rows would reach the goal as quickly.
+        """
         state = self.proof_state()
         tolerance = self.current_tolerance()
         rows = np.flatnonzero(state.is_offered)
@@ -355,10 +411,11 @@ class AccuracyGoal(Goal):
         )
 
     def labels_for(self, share: float) -> int | None:
-        """Forecast how many more labels it would take to prove that this share is right.
+        """Forecast how many more labels it would take to prove that this `share` of rows is right.
 
-        The forecast is for an existing check or for a new one, whichever the job would use. It is
-        None while there is too little to go by.
+        The proof is an audit of the predictions on random rows. The forecast is for an existing
+        audit or for a new one, whichever the job would use. It is None while there is too little to
+        go by.
         """
         state = self.proof_state()
         outlook = self._outlook
@@ -427,9 +484,9 @@ class AccuracyGoal(Goal):
 
 
 def _is_worth_restarting(n_labels_left: int, n_labels_anew: int) -> bool:
-    """Tell whether a new check would save enough labels to outweigh the error of both forecasts.
+    """Tell whether starting a new audit of the predictions would clearly take fewer labels.
 
-    `n_labels_left` is the forecast for going on with an existing check, and `n_labels_anew` the one
-    for starting again.
+    `n_labels_left` is the forecast for going on with an existing audit, and `n_labels_anew` the one
+    for starting again. The saving must be large enough to outweigh the error of both forecasts.
     """
     return n_labels_left > _RESTART_FACTOR * n_labels_anew + _RESTART_MARGIN

@@ -51,7 +51,11 @@ class Goal(ABC):
     @property
     @abstractmethod
     def stage(self) -> Stage:
-        """Return "teaching", "checking" or "finished", going by the saved labels alone."""
+        """Return "teaching", "checking" or "finished", going by the saved labels alone.
+
+        "teaching" is while labels go to improve the model, and "checking" is while they go to test
+        its predictions.
+        """
 
     @abstractmethod
     def rank(self, n: int, with_model: bool = True) -> list[Offer]:
@@ -62,9 +66,10 @@ class Goal(ABC):
 
     @abstractmethod
     def estimate(self) -> None:
-        """Update the goal's estimates from the teacher's latest predictions for all the rows.
+        """Update the goal's estimates from the model's latest predictions for all the rows.
 
-        This may be slow, so it takes the lock itself, and only briefly. It may start a new stage.
+        This may be slow, so it takes the job's lock itself, and only briefly. It may move the job
+        on to a new stage, such as from teaching the model to testing it.
         """
 
     @abstractmethod
@@ -73,7 +78,7 @@ class Goal(ABC):
 
     @abstractmethod
     def labels_for(self, share: float) -> int | None:
-        """Forecast how many more labels it would take to reach this required share.
+        """Forecast how many more labels it would take to reach `share`, such as 0.95 accuracy.
 
         Return None while there is too little to go by.
         """
@@ -90,22 +95,29 @@ class Goal(ABC):
 
     @property
     def usual_pick(self) -> Pick:
-        """Return why rows are being offered at present, apart from any drawn at random."""
+        """Return the reason to record for a row that is offered now, such as "to learn".
+
+        It does not apply to rows that were drawn at random, which have a reason of their own.
+        """
         return TO_LEARN
 
     def curve(self) -> list[tuple[int, float]]:
-        """Return the job's history, as pairs of a number of labels and the share estimated then."""
+        """Return the learning curve, as pairs of a number of labels and the estimate then.
+
+        The estimate is of the share that the goal is about, such as the accuracy. By default the
+        curve is empty.
+        """
         return []
 
     # For a goal that freezes predictions
 
     def answers(self) -> RowAnswers | None:
-        """Return the predictions that the finished file would hold now, or None if it has none."""
+        """Return the prediction that an export would now give each row, or None if none would."""
         return self.teacher.answers()
 
     @property
     def has_answers(self) -> bool:
-        """Tell whether there are predictions for the finished file, without building them."""
+        """Tell whether there are predictions to export for the rows, without building them."""
         return self.teacher.answers() is not None
 
     @property
@@ -114,7 +126,10 @@ class Goal(ABC):
         return self.current_tolerance()
 
     def mark_changes(self, changes: Mapping[int, Entry]) -> Mapping[int, Entry]:
-        """Return a person's changes, by row, with whatever the goal needs saved beside them."""
+        """Return a person's new labels and skips, by row, with any notes that the goal adds.
+
+        The notes are saved with the changes, for the goal to read later. By default there are none.
+        """
         return changes
 
     # For a goal that draws random rows
@@ -124,9 +139,10 @@ class Goal(ABC):
         return []
 
     def random_sample(self) -> RowIndices | None:
-        """Return rows, labelled or not, that the goal's draws make a uniform sample of the input.
+        """Return the positions of rows, labelled or not, that are a uniform sample of the input.
 
-        Return an empty array if its draws make no such sample, and None if it has never drawn.
+        The sample is built on the rows that the goal has drawn at random for labelling. Return an
+        empty array if those make no such sample, and None if it has never drawn any.
         """
         return None
 
@@ -147,7 +163,11 @@ class Goal(ABC):
         return self._row_status
 
     def current_tolerance(self) -> float | None:
-        """Return the tolerance for numbers that the person chose, or else the labels' default."""
+        """Return how far off a predicted number may be and still count as right.
+
+        It is the person's choice, or else a default worked out from the labels. It is None for
+        classes, and while there is neither a choice nor a label.
+        """
         chosen: float | None = self.store.settings.get("tolerance")
         if chosen is not None or not self.store.has_labels:
             return chosen

@@ -5,7 +5,8 @@ Only goals/ imports this package. docs/how-it-works/labelling.md has the argumen
 open row
     A row that is not blank and has no label, so that the finished file holds its prediction.
 check
-    The open rows' predictions, frozen and sorted with the surest first, and a random draw of them.
+    An audit of the open rows' predictions. They are frozen and sorted with the surest first, and a
+    random draw of them is labelled.
 place
     An index into that order. A row's position in the input may change, but its place does not.
 cut

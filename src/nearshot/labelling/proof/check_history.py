@@ -38,26 +38,32 @@ class CheckHistory:
 
     @property
     def is_empty(self) -> bool:
-        """Tell whether the job has never started a check."""
+        """Tell whether the job has never started a check, an audit of its predictions."""
         return not self._checks
 
     @property
     def next_id(self) -> int:
-        """Return the ID for a new check. IDs start at 1, and are never used twice."""
+        """Return the ID for a new check (audit of predictions). IDs start at 1 and never repeat."""
         return self._checks[-1].check.id + 1 if self._checks else 1
 
     @property
     def next_number(self) -> int:
-        """Count the checks that have spent their part of the risk, which sets a new one's part."""
+        """Count the job's checks so far, leaving out a last one that no label has touched.
+
+        A check is an audit of the predictions on random rows. All of a job's checks share one small
+        probability of misleading, and this count decides a new check's part of it.
+        """
         if not self._checks:
             return 0
         last_number = self._checks[-1].check.number
         return last_number + 1 if self._is_last_used else last_number
 
     def judge_all(self, n_open: int) -> list[JudgedCheck]:
-        """Return the checks that are not void, the latest first, with what the labels show of each.
+        """Compare each saved check's predictions with the present labels, the latest check first.
 
-        `n_open` counts the input's rows that are not blank and have no label.
+        A check is an audit of fixed predictions on random rows. One that is no longer valid, as
+        after a change of task, is left out. `n_open` counts the input's rows that are not blank and
+        have no label.
         """
         judged = []
         for matched in reversed(self._checks):
@@ -67,17 +73,24 @@ class CheckHistory:
         return judged
 
     def is_followed(self, matched: MatchedCheck) -> bool:
-        """Tell whether this is the check whose rows are being offered for labelling."""
+        """Tell whether `matched` is the check whose rows are now being offered for labelling.
+
+        A check is an audit of the predictions on random rows. A job may have saved several.
+        """
         return bool(matched.check.id == self._store.settings.get("followed_check"))
 
     def follow(self, matched: MatchedCheck | None) -> None:
-        """Offer this check's rows from now on or, given None, go back to teaching the model."""
+        """Make `matched` the check (audit of predictions) whose rows are offered for labelling.
+
+        Given None, the job goes back to offering the rows that improve the model most.
+        """
         self._store.save_settings(followed_check=matched.check.id if matched else None)
 
     def start(self, check: SavedCheck) -> None:
-        """Save a new check, and offer its rows from now on.
+        """Save a new check, an audit of the predictions, and offer its random rows from now on.
 
-        It replaces the last check if no label has touched that one. The oldest may be dropped.
+        It replaces the last check if no row has been labelled or skipped since that one began. Only
+        the latest few checks are kept.
         """
         store = self._store
         earlier = self._checks if self._is_last_used else self._checks[:-1]
@@ -94,9 +107,11 @@ class CheckHistory:
         self._checks = [*kept, MatchedCheck(check, check.positions, store)]
 
     def mark_changes(self, changes: Mapping[int, Entry]) -> Mapping[int, Entry]:
-        """Return a person's changes, by row, each with a note of what it means for every check.
+        """Return a person's new labels and skips, by row, each with a note for every saved check.
 
-        This also records that the latest check has been used.
+        A check is an audit of fixed predictions on random rows. The note says whether the check's
+        prediction for the row matches the new label. This also records that the latest check has
+        seen labels, so that it can no longer be discarded at no statistical cost.
         """
         if self._checks and not self._is_last_used:
             self._store.save_settings(used_check=self._checks[-1].check.id)
@@ -109,7 +124,11 @@ class CheckHistory:
 
     @property
     def _is_last_used(self) -> bool:
-        """Tell whether any label, given here or in the input, may show how the last check goes."""
+        """Tell whether any label may have revealed how the latest audit of predictions is going.
+
+        That is so once a row was labelled or skipped after the audit began, or if the input itself
+        labels one of its rows. Until then, the audit can be discarded without biasing a later one.
+        """
         if not self._checks:
             return False
         last, store = self._checks[-1], self._store

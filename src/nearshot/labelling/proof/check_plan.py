@@ -18,7 +18,7 @@ _FIRST_RISK = 0.07
 _LARGEST_CUT_AT = 60
 """The largest k that a plan may have."""
 _CUT_AT_MARGIN = 1.25
-"""A k of so many times the cheapest costs about 2% more, and makes the end easier to forecast."""
+"""A k of this many times the cheapest costs about 2% more, and makes the end easier to forecast."""
 _QUANTILES = (np.arange(9) + 0.5) / 9
 """Evenly spaced quantiles, over which the luck of the draw is averaged."""
 _MISJUDGEMENT_FACTORS = np.exp([-0.35, 0, 0.35])
@@ -45,14 +45,18 @@ class CheckCost(NamedTuple):
 
     @property
     def n_labels(self) -> float:
-        """Return the expected labels in all, for the drawn rows and for those past the cut."""
+        """Return the number of labels that an audit of the predictions is expected to take.
+
+        They are for its random sample, and for the unsure predictions that it cannot vouch for.
+        """
         return self.n_draws + self.n_mends
 
 
 def risk_of_check(number: int) -> float:
-    """Return the probability with which a job's check of this `number`, from 0, may mislead.
+    """Return the probability with which a check may wrongly vouch for the predictions.
 
-    However many checks a job takes, their risks add up to less than 1 − CERTAINTY.
+    A check is an audit on random rows, and `number` counts the job's earlier ones. The first gets
+    most of the risk, and all of them together get less than 1 − `PROMISE_CERTAINTY`.
     """
     if number == 0:
         return _FIRST_RISK
@@ -61,11 +65,14 @@ def risk_of_check(number: int) -> float:
 
 
 def find_cheapest_check(error_probabilities: Array, max_undetected: int, risk: float) -> CheckCost:
-    """Choose where to cut so that a check takes few labels, and return its expected cost.
+    """Plan an audit of predictions that takes few labels, and return its expected cost.
 
-    `error_probabilities` holds each prediction's probability of being wrong, in rising order. The
-    check must show, with at most this `risk` of misleading, that at most `max_undetected` mistakes
-    are left. If labelling the rows outright is as cheap, the result has no draws and no cut.
+    The audit sorts the predictions surest first, and has a random sample labelled. It vouches for
+    those before the k-th mistake in the sample, and the rest are labelled by hand. This function
+    chooses k, the result's `cut_at`. `error_probabilities` holds each prediction's probability of
+    being wrong, in rising order. The audit must show that at most `max_undetected` mistakes are
+    left, and be wrong with a probability of at most `risk`. If labelling the rows outright is as
+    cheap, `cut_at` and `n_draws` are 0.
     """
     from scipy.special import betaincinv, gammaincinv
 
@@ -95,10 +102,12 @@ def find_cheapest_check(error_probabilities: Array, max_undetected: int, risk: f
 
 
 def plan_fewest_draws(n_rows: int, cut_at: int, max_undetected: int, risk: float) -> CheckPlan:
-    """Return the plan that draws the fewest of `n_rows` and misleads with at most this `risk`.
+    """Return the plan with the smallest random sample that can audit `n_rows` predictions.
 
-    The plan cuts at the `cut_at`-th drawn mistake, and claims that at most `max_undetected` others
-    lie before it. It has no draws if `cut_at` is 0, or if the rows are too few for such a check.
+    With the predictions sorted surest first, the audit claims that at most `max_undetected`
+    unsampled mistakes come before the `cut_at`-th mistake in the sample. The claim may be false
+    with a probability of at most `risk`. The plan has no draws if `cut_at` is 0, or if the rows are
+    too few for such an audit.
     """
     from scipy.stats import hypergeom
 

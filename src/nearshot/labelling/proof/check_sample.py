@@ -13,8 +13,9 @@ _INTERVAL_LEVEL = 0.9
 
 
 def extend_draws_to_pool(findings: Findings, pool: Pool) -> RowIndices:
-    """Return a uniform random sample of the pool's rows that includes those a check drew.
+    """Return the positions of a uniform random sample of all the rows in `pool` but the blank.
 
+    It includes the random rows of the check (an audit of predictions) that `findings` describes.
     The check drew only from the rows that were unlabelled at the time, so the other rows are drawn
     here, at the same rate. The result is the same at each call.
     """
@@ -30,10 +31,12 @@ def extend_draws_to_pool(findings: Findings, pool: Pool) -> RowIndices:
 def correct_class_counts(
     findings: Findings, notation: Notation, classes: list[str], n_labelled: Array, n_open: int
 ) -> Array:
-    """Estimate how many rows have each class, by correcting a check's predictions with its draws.
+    """Estimate how many rows have each class, from predictions corrected by a random sample.
 
-    `n_labelled` counts the labels of each class, and `n_open` the rows with no label. The result
-    has shape (3, classes): the estimates, the lower ends of their intervals, and the upper ends.
+    `findings` holds the predictions and the sample's labels, and `notation` reads the classes in a
+    value. `n_labelled` counts the labels of each class, and `n_open` the rows with no label. The
+    result has shape (3, classes): the estimates, the lower ends of their intervals, and the upper
+    ends.
     """
     # Each of these two has a column for each class, and says which classes a row has.
     predicted = notation.memberships(findings.values, classes)

@@ -24,13 +24,13 @@ MISTAKES_PER_EXPECTED = 0.85
 A model learns from hard rows, and so tends to doubt too much.
 """
 _PRIOR_DRAWN_MISTAKES = 8
-"""The model's own expectation weighs as much as so many mistakes among the drawn rows."""
+"""The model's own expectation weighs as much as this many mistakes among the drawn rows."""
 _PRIOR_MENDED_MISTAKES = 1
-"""It weighs as much as so many of the mistakes that turn up while covered rows are mended."""
+"""The model's expectation weighs as much as this many mistakes found among the covered rows."""
 _WEIGHT_OF_DRAWS = 0.6
 """The draws are unbiased but few. The rest of the weight goes to the model, for steadiness."""
 _CUT_ROUNDING = 0.4
-"""The cut is forecast where the expected drawn mistakes come within so much of the plan's count."""
+"""The cut is forecast where the expected drawn mistakes come this close to the plan's count."""
 
 
 class Findings:
@@ -104,12 +104,18 @@ class Findings:
 
     @cached_property
     def is_wrong(self) -> Array:
-        """Tell, for each frozen prediction, whether its label contradicts it, or did when given."""
+        """Return a mask of the audited predictions that their rows' labels show to be wrong.
+
+        One that was wrong when it was labelled stays so, even if the two classes were merged since.
+        """
         return np.asarray(self._is_wrong_now | self._was_wrong)
 
     @cached_property
     def pending_draws(self) -> RowIndices:
-        """Return the indices of the random rows that are not yet labelled or skipped, in order."""
+        """Return the rows drawn to audit the predictions that are not yet labelled or skipped.
+
+        They are indices into the audited predictions, and the least sure comes first.
+        """
         draws = self.check.draws
         return draws[(self.is_open & ~self.is_skipped)[draws]]
 
@@ -120,10 +126,11 @@ class Findings:
 
     @cached_property
     def cut(self) -> int:
-        """Return the index up to which the frozen predictions, surest first, can be trusted.
+        """Return the index up to which the audited predictions, surest first, can be trusted.
 
-        It is that of the k-th mistake among the drawn rows, where the plan fixes k, or the end if
-        there are fewer. A drawn row with no label counts as a mistake.
+        A random sample of them is labelled. The index is that of the k-th mistake in the sample,
+        with k fixed beforehand, or the end if there are fewer. A sampled row with no label counts
+        as a mistake.
         """
         mistakes = np.flatnonzero(self.is_drawn & (self.is_wrong | ~self.is_labelled))
         k = self.check.plan.cut_at
@@ -131,14 +138,19 @@ class Findings:
 
     @cached_property
     def is_covered(self) -> Array:
-        """Tell which frozen predictions the check vouches for: those undrawn and before the cut."""
+        """Return a mask of the predictions that the audit's random sample vouches for.
+
+        With the predictions sorted surest first, they are those outside the sample that come before
+        its k-th mistake, with k fixed beforehand.
+        """
         return self._undrawn_before(self.cut)
 
     @property
     def is_refuted(self) -> bool:
-        """Tell whether more mistakes were found before the cut than the check claims can be there.
+        """Tell whether labels have disproved the audit's bound on the mistakes in the predictions.
 
-        The draw was then unlucky, and the check proves nothing.
+        That is so if more mistakes have turned up among the predictions that it vouches for than it
+        claims can be there. Its random sample was then unlucky, and it proves nothing.
         """
         return self._count_found_mistakes(self.is_covered) > self.check.plan.max_undetected
 
@@ -146,7 +158,9 @@ class Findings:
     def max_mistakes(self) -> int:
         """Return the proved upper bound on the wrong predictions among all the unlabelled rows.
 
-        Each row that the check does not cover counts as a mistake, and so does each skipped row.
+        It rests on an audit of a random sample, which vouches only for the surer predictions. Every
+        other unlabelled row counts as a mistake, and the bound is never below the number of skipped
+        rows.
         """
         if self.is_refuted:
             return self._n_open
@@ -159,13 +173,17 @@ class Findings:
         return among_covered + n_uncovered
 
     def _undrawn_before(self, cut: int) -> Array:
-        """Tell, for each frozen prediction, whether it is undrawn and has an index below `cut`."""
+        """Return a mask of the audited predictions below index `cut` and not in the random sample.
+
+        The predictions are sorted with the surest first.
+        """
         return np.asarray((np.arange(len(self.rows)) < cut) & ~self.is_drawn)
 
     def _count_found_mistakes(self, is_counted: Array) -> int:
-        """Count the frozen predictions marked by `is_counted` that a label shows to be wrong.
+        """Count the audited predictions in the mask `is_counted` that a label shows to be wrong.
 
-        One that a merge of classes has undone still counts, if it was found after all the draws.
+        A prediction may have become right because two classes were merged. It still counts if its
+        row was labelled after the whole of the audit's random sample.
         """
         is_found = self._is_wrong_now
         if not self.has_pending_draws:
@@ -177,7 +195,11 @@ class Findings:
 
     @cached_property
     def error_probabilities(self) -> Array:
-        """Return each frozen prediction's probability of being wrong, rescaled to fit the draws."""
+        """Return the probability that each of the audited predictions is wrong.
+
+        The model's own probabilities are rescaled towards the number of mistakes that labels have
+        shown in the audit's random sample.
+        """
         by_model = self.check.doubts
         is_evidence = self.is_drawn & self.is_labelled
         if not self.has_pending_draws:
@@ -187,7 +209,10 @@ class Findings:
         return np.asarray((by_model * n_seen / n_expected).clip(max=1))
 
     def estimate_mistakes(self) -> float:
-        """Estimate the number of mistakes in frozen rows that are neither labelled nor skipped."""
+        """Estimate how many audited predictions are wrong, in rows neither labelled nor skipped.
+
+        It combines the model's own probabilities with the mistakes seen in a random sample.
+        """
         probabilities = self.error_probabilities
         is_left = self.is_open & ~self.is_skipped
         if self.has_pending_draws:
@@ -233,7 +258,11 @@ class Findings:
         return n_pending + n_mended + n_searched
 
     def _forecast_cut(self) -> int:
-        """Forecast the index that `cut` will have once all the drawn rows are labelled."""
+        """Forecast up to which index the predictions, sorted surest first, will be trusted.
+
+        That is where the k-th mistake in the audit's random sample is expected once all of the
+        sample is labelled, with k fixed beforehand.
+        """
         if not self.has_pending_draws:
             return self.cut
         mistakes = np.where(self.is_labelled, self.is_wrong, 1.0) * self.is_drawn
@@ -241,11 +270,12 @@ class Findings:
         return int(np.searchsorted(mistakes.cumsum(), self.check.plan.cut_at - _CUT_ROUNDING))
 
     def _forecast_found_mistakes(self, is_covered: Array, is_searchable: Array) -> Array:
-        """Forecast how many mistakes will have turned up after each further label.
+        """Forecast the running total of mistakes found as more predictions are labelled by hand.
 
-        The frozen predictions that `is_searchable` marks are taken, the least sure first. The
-        forecast is scaled by the mistakes found so far among those that `is_covered` marks. They
-        may be rarer than the model expects, and a new check is then quicker than searching on.
+        Both arguments are masks of the audited predictions. `is_covered` marks those that the audit
+        vouches for, and `is_searchable` those of them that can still be labelled, which are taken
+        the least sure first. The model's expectation is rescaled by how many mistakes such labels
+        have turned up so far.
         """
         is_searched = is_covered & self._is_mended
         n_found = self.is_wrong[is_searched].sum() + _PRIOR_MENDED_MISTAKES
@@ -253,17 +283,17 @@ class Findings:
         return n_found / n_expected * self.error_probabilities[is_searchable][::-1].cumsum()
 
     def _mask(self, places: RowIndices | list[int]) -> Array:
-        """Return a boolean array over the frozen predictions, true only at the indices `places`."""
+        """Return a mask of the audited predictions that is true only at the indices `places`."""
         mask = np.zeros(len(self.rows), dtype=bool)
         mask[places] = True
         return mask
 
 
 def _entries_by_place(check: SavedCheck, places: RowIndices, store: LabelStore) -> dict[int, Entry]:
-    """Return the last change to each of a check's rows, keyed by its index in the check's order.
+    """Return the last label, skip or clearing of each row whose prediction `check` audits.
 
-    `places` holds that index for each row of the input, or −1. The label of a row that has since
-    left the input is included too.
+    The keys are indices into the check's predictions. `places` holds that index for each row of the
+    input, or −1. The label of a row that has since left the input is included too.
     """
     entries = {int(places[row]): entry for row, entry in store.entries.items() if places[row] >= 0}
     for stored in store.absent_rows:

@@ -42,14 +42,16 @@ class MatchedCheck:
 
     @property
     def is_frozen(self) -> Array:
-        """Tell, for each row of the input, whether this check holds a prediction for it."""
+        """Return a mask of the input's rows whose predictions this check saved for auditing."""
         return np.asarray(self._places >= 0)
 
     def judge(self, n_open: int) -> Findings | None:
-        """Compare the frozen predictions with the labels, or return None if the check is void.
+        """Compare the predictions that this check saved for auditing with the present labels.
 
-        A check is void if the task, the tolerance, the classes or most of its labelled rows have
-        changed, or if the labels refute it. `n_open` counts the input's unlabelled rows.
+        Return None if the check is no longer valid. That is so if the task or the tolerance for
+        numbers has changed, a predicted class was removed, most of its labelled rows have left the
+        input, or the labels disprove its bound on the mistakes. `n_open` counts the input's
+        unlabelled rows.
         """
         check, store = self.check, self._store
         if check.task != store.kind.task:
@@ -67,10 +69,10 @@ class MatchedCheck:
         return None if is_other_batch or findings.is_refuted else findings
 
     def make_mark(self, row: int, entry: Entry, turn: int) -> Mark:
-        """Return the note about this check to save with a row's new `entry`.
+        """Return the note to save with a row's new `entry`, for this audit of the predictions.
 
-        It holds the row's place in the check, whether its frozen prediction matches the new label,
-        and `turn`, a number that rises with each change.
+        It holds the index of the row's prediction among the audited ones, whether that prediction
+        matches the new label, and `turn`, a number that rises with each change.
         """
         kind, check = self._store.kind, self.check
         place = int(self._places[row])
@@ -83,9 +85,10 @@ class MatchedCheck:
         return Mark(check.id, place if place >= 0 else None, is_right, turn)
 
     def warnings(self, findings: Findings) -> tuple[str, ...]:
-        """Return sentences on what is weak about the frozen predictions.
+        """Return sentences on what is weak about the audited predictions, such as a missed class.
 
-        They go by the model's own probabilities, and by the drawn rows' labels in `findings`.
+        They go by the model's own probabilities, and by the labels of the random sample in
+        `findings`.
         """
         kind = self._store.kind
         predictions = self._present_predictions()
@@ -102,9 +105,10 @@ class MatchedCheck:
         return tuple(dict.fromkeys(warnings))
 
     def overlay_predictions(self, findings: Findings, live: RowAnswers | None) -> RowAnswers:
-        """Return a prediction for each row: the frozen one where there is one, or else the `live`.
+        """Return a prediction for each row, preferring those that this check saved for auditing.
 
-        `findings` must be this check's. If `live` is None, the other rows have no prediction.
+        The other rows get the latest model's, from `live`, or none if that is None. `findings` must
+        be this check's, and supplies its predictions under the classes' present names.
         """
         uncertainty, is_present = self.check.uncertainty, self._rows >= 0
         if live is None:
@@ -122,9 +126,10 @@ class MatchedCheck:
         )
 
     def _present_predictions(self) -> _RenamedPredictions | None:
-        """Return the frozen predictions under today's names, or None if a class of theirs is gone.
+        """Return the predictions that this check saved for auditing, under today's class names.
 
-        The result is cached until a class is renamed, merged or removed.
+        The result is None if a predicted class was removed. It is cached until a class is renamed,
+        merged or removed.
         """
         names = self._store.settings["frozen_names"].get(str(self.check.id))
         if names != self._cached_names:
@@ -133,9 +138,10 @@ class MatchedCheck:
         return self._cached_predictions
 
     def _rename_predictions(self, names: Renames) -> _RenamedPredictions | None:
-        """Give the frozen predictions' classes their new names, or return None if one was removed.
+        """Return the predictions that this check saved for auditing, with their classes renamed.
 
-        `names` maps each class of the time to its present name, or to None if it was removed.
+        `names` maps each class of that time to its present name, or to None if it was removed. The
+        result is None if a removal leaves some row with no prediction.
         """
         kind, check = self._store.kind, self.check
         changed = {old: new for old, new in names.items() if old != new}

@@ -19,24 +19,24 @@ from nearshot.labelling.teaching.row_answers import RowAnswers
 from nearshot.targets.notation import Array
 
 _MIN_LABELS_TO_SHOW = 10
-"""An estimate is shown only once so many of the offered rows have labels."""
+"""An estimate is shown only once this many of the offered rows have labels."""
 _MIN_ROWS_TO_WARN = 20
-"""A warning about the model needs so many labelled rows, and so many unlabelled ones."""
+"""A warning about the model needs this many labelled rows, and this many unlabelled ones."""
 
 _MIN_LABELS_TO_CHECK = 100
 """With fewer labels, a model misjudges its own mistakes too often."""
 _MIN_SHARE_TO_CHECK = 0.2
 """A small file needs labels on only this share of its rows."""
 _MIN_ASKED_TO_CHECK = 20
-"""So many labels must be of offered rows, since the user's own may be easy, or of one class."""
+"""A check needs this many labels of offered rows. The user's own may be easy, or of one class."""
 _MIN_LABELS_IF_EASY = 40
 _EASY_SHARE = 0.15
 """A job is easy if the model expects at most this share of the mistakes that may stay."""
 
 _SLOW_GAIN = 0.45
-"""Teaching is slow if each label removes at most so many expected mistakes."""
+"""Teaching is slow if each label removes at most this many expected mistakes."""
 _NEAR_GOAL_FACTOR = 1.4
-"""Slow teaching ends once the expected mistakes are within so many times those that may stay."""
+"""Slow teaching ends once the expected mistakes are within this many times those that may stay."""
 _RESERVE_SHARE = 0.05
 """A check of a very good model holds back this share of the allowed mistakes, for a few draws."""
 _DISPUTED_PROBABILITY = 0.25
@@ -72,10 +72,11 @@ class Outlook:
     def from_answers(
         cls, answers: RowAnswers, status: RowStatus, is_new: Array, tolerance: float | None
     ) -> Self | None:
-        """Sum up a model's predictions, or return None if no row that may be offered has one.
+        """Sum up how likely a model's predictions, `answers`, are to be wrong in the rows left.
 
-        `is_new` tells, for each row, that neither it nor a copy of it is labelled or skipped.
-        `tolerance` is how far off a predicted number may be.
+        Those are the rows that `status` shows as neither labelled nor skipped. Return None if none
+        of them has a prediction. `is_new` is a mask of the rows of which no copy is labelled or
+        skipped. `tolerance` is how far off a predicted number may be.
         """
         is_counted = status.is_offered & answers.has_answer
         if not is_counted.any():
@@ -105,7 +106,10 @@ class Outlook:
 
     @property
     def is_worth_showing(self) -> bool:
-        """Tell whether enough offered rows have labels for the estimates to mean something."""
+        """Tell whether there are enough labels for the estimated accuracy to be worth showing.
+
+        Only labels of rows that the job chose count, since the person's own choice may be biased.
+        """
         return self.n_asked >= _MIN_LABELS_TO_SHOW
 
     def estimate_mistakes(self) -> float:
@@ -113,20 +117,23 @@ class Outlook:
         return MISTAKES_PER_EXPECTED * float(self.error_probabilities.sum())
 
     def plan_max_undetected(self, allowed: int) -> int:
-        """Return how many mistakes a check should be planned to leave, of the goal's `allowed`.
+        """Return the bound on the remaining mistakes that an audit of predictions should aim for.
 
-        A later skip or deletion must be made up for by finding a mistake. A very good model has
-        hardly any to find, so its check keeps a reserve.
+        It is `allowed`, the mistakes that the goal allows, less room for the skipped rows, which
+        count as mistakes. A later skip or deleted row must be made up for by finding and correcting
+        a mistake. A very good model has hardly any to find, so its bound is set a little lower
+        still.
         """
         budget = self._budget_after_skips(allowed)
         spare = max(0, math.floor(budget / 2 - self.error_probabilities.sum()))
         return budget - min(spare, math.ceil(_RESERVE_SHARE * allowed))
 
     def is_ready_to_check(self, allowed: int, curve: Sequence[AccuracyEstimate]) -> bool:
-        """Tell whether more teaching would cost more labels than it would save in the check.
+        """Tell whether to stop improving the model, and audit its predictions on random rows.
 
-        The goal allows `allowed` mistakes. `curve` holds the job's earlier estimates, which show
-        how fast the model is improving.
+        That is when more training labels would cost more than they would save in the audit. The
+        goal allows `allowed` mistakes. `curve` holds the job's earlier estimates of accuracy, which
+        show how fast the model is improving.
         """
         n_expected = self.error_probabilities.sum()
         budget = self._budget_after_skips(allowed)
@@ -148,10 +155,11 @@ class Outlook:
         return bool(is_slow and n_teachable <= _NEAR_GOAL_FACTOR * budget)
 
     def forecast_labels(self, allowed: int, risk: float) -> int:
-        """Forecast the labels that more teaching and then a new check would take.
+        """Forecast the labels it takes to improve the model and then audit it on random rows.
 
-        The check must prove, with at most this `risk`, that at most `allowed` mistakes are left.
-        The result is the cheapest of several lengths of teaching, and of labelling with no check.
+        The audit must prove that at most `allowed` mistakes are left, and be wrong with a
+        probability of at most `risk`. The result is the cheapest of several lengths of training,
+        and of labelling by hand with no audit.
         """
         n_offered = len(self.error_probabilities)
         costs = [n_offered, n_offered + self.n_skipped - allowed]
@@ -160,9 +168,10 @@ class Outlook:
         return max(0, min(costs))
 
     def _forecast_after(self, factor: float, allowed: int, risk: float) -> int:
-        """Forecast the labels to teach until the labels have grown by `factor`, and then check.
+        """Forecast the further labels for training on `factor` times as many, and then an audit.
 
-        The check must prove, with at most this `risk`, that at most `allowed` mistakes are left.
+        The audit, on random rows, must prove that at most `allowed` predictions are wrong. It may
+        mislead with a probability of at most `risk`.
         """
         labels_now = max(self.n_labelled, _MIN_LABELS_TO_SHOW)
         labels_then = max(labels_now, self._min_labels) * factor
@@ -172,10 +181,16 @@ class Outlook:
         return round(labels_then - labels_now + cost.n_labels)
 
     def _budget_after_skips(self, allowed: int) -> int:
-        """Return the `allowed` mistakes less one for each skipped row, but at least half."""
+        """Return how many of the goal's `allowed` mistakes are left for the model's predictions.
+
+        Each skipped row counts as a mistake, but skips take up at most half of `allowed`.
+        """
         return allowed - min(self.n_skipped, allowed // 2)
 
     @property
     def _min_labels(self) -> float:
-        """Return the fewest labels after which a job of this size may check, unless it is easy."""
+        """Return the fewest labels that a model needs before its predictions are audited.
+
+        A small input needs fewer. The caller waives this if the model expects very few mistakes.
+        """
         return float(min(_MIN_LABELS_TO_CHECK, _MIN_SHARE_TO_CHECK * self.n_rows))

@@ -17,9 +17,9 @@ from nearshot.labelling.row_status import RowStatus
 _LABELS_PER_SKIP = 4
 """What a skip costs, from replayed jobs. It counts as a mistake, so another must be found."""
 _MIN_ROWS_FOR_SKIP_RATE = 50
-"""The rate of skips is taken over at least so many rows, so that early skips count for little."""
+"""The rate of skips is taken over at least this many rows, so that early skips count for little."""
 ROUNDING_SLACK = 1e-9
-"""It is added before rounding down, since (1 − 0.9) × 100 falls just short of 10 as a float."""
+"""A margin added before rounding down, since (1 − 0.9) × 100 is just short of 10 as a float."""
 
 
 def count_allowed_mistakes(n_rows: int, accuracy: float) -> int:
@@ -50,7 +50,11 @@ class ProofState(RowStatus):
 
     @classmethod
     def from_history(cls, status: RowStatus, history: CheckHistory, allowed: int) -> Self:
-        """Judge a job's checks by its present labels, for a goal that allows so many mistakes."""
+        """Work out what a job's checks prove, for a goal that allows `allowed` mistakes.
+
+        The checks, in `history`, are audits of the predictions on random rows, and are judged by
+        the present labels. `status` says which rows are unlabelled or skipped.
+        """
         checks = history.judge_all(status.n_open)
         # The earliest proof goes first, so that the predictions of a finished file stay the same.
         proving = [check for check in reversed(checks) if check.findings.max_mistakes <= allowed]
@@ -61,12 +65,15 @@ class ProofState(RowStatus):
 
     @property
     def findings(self) -> Findings | None:
-        """Return what the labels show about the active check, or None if no check is active."""
+        """Return what the labels show about the predictions being audited, or None if none are."""
         return self.active.findings if self.active else None
 
     @property
     def max_mistakes(self) -> int:
-        """Return the proved bound on the file's mistakes: with no check, all unlabelled rows."""
+        """Return the proved upper bound on the number of wrong predictions in the file.
+
+        Without an audit on random rows, every unlabelled row counts as wrong.
+        """
         return self.findings.max_mistakes if self.findings else self.n_open
 
     @property
@@ -76,7 +83,11 @@ class ProofState(RowStatus):
 
     @cached_property
     def stage(self) -> Stage:
-        """Return the job's stage, which is "finished" if the goal is proved or no row is left."""
+        """Return the job's stage, which is "finished" if the goal is proved or no row is left.
+
+        Otherwise it is "checking" while the predictions are audited on random rows, and "teaching"
+        while labels go to improve the model.
+        """
         has_rows_to_offer = self.is_offered.any() or len(self._skipped_before_check) > 0
         if self.is_proved or not has_rows_to_offer:
             return "finished"
@@ -84,16 +95,21 @@ class ProofState(RowStatus):
 
     @cached_property
     def unfrozen_rows(self) -> RowIndices:
-        """Return the rows to offer that were added, edited or unlabelled after the check began."""
+        """Return the positions of rows still to label that the audit under way knows nothing of.
+
+        They were added or edited, or lost their label, after the predictions were saved for the
+        audit. The result is empty if there is no audit.
+        """
         if not self.active:
             return np.zeros(0, dtype=np.int64)
         return np.flatnonzero(self.is_offered & ~self.active.matched.is_frozen)
 
     def rows_to_mend(self, findings: Findings) -> RowIndices:
-        """Return the rows to offer once the drawn ones are done, the most useful first.
+        """Return the positions of the rows to label by hand after an audit's random sample.
 
-        `findings` are the active check's. Rows that count as mistakes come first, and then those
-        that the check covers, the least sure first.
+        `findings` describes that audit of the predictions. The rows that it cannot vouch for come
+        first, since each counts as a mistake until it is labelled. Then come the others, the least
+        sure first.
         """
         is_offered = findings.is_open & ~findings.is_skipped
         uncovered = findings.rows[is_offered & ~findings.is_covered][::-1]
@@ -101,16 +117,20 @@ class ProofState(RowStatus):
         return np.concatenate([self.unfrozen_rows, uncovered, self._skipped_before_check, covered])
 
     def add_cost_of_skips(self, n_labels: int) -> int:
-        """Lengthen a forecast of `n_labels` for the skips to come, at their rate so far."""
+        """Raise a forecast of `n_labels` to allow for rows that the person will skip.
+
+        Skips are taken to go on at their rate so far. Each counts as a mistake, which takes a few
+        more labels to make up for.
+        """
         skip_rate = self.n_skipped / max(self.n_skipped + self.n_asked, _MIN_ROWS_FOR_SKIP_RATE)
         lengthened = round(n_labels * (1 + _LABELS_PER_SKIP * skip_rate))
         return max(n_labels, min(lengthened, int(self.is_offered.sum())))
 
     def find_quickest_check(self, allowed: int) -> CheckForecast | None:
-        """Return the existing check that needs fewest labels to bound the mistakes by `allowed`.
+        """Return the saved check that needs fewest labels to prove at most `allowed` mistakes.
 
-        The result holds that number too, which is 0 if the check proves so much already. It is None
-        if the job has no valid check.
+        A check is an audit of the predictions on random rows. The result holds the number of labels
+        too, which is 0 if the check proves that already. It is None if the job has no valid check.
         """
         forecasts = []
         for matched, findings in self.checks:
@@ -122,6 +142,9 @@ class ProofState(RowStatus):
 
     @cached_property
     def _skipped_before_check(self) -> RowIndices:
-        """Return the rows that were skipped before the active check. Each is offered once more."""
+        """Return the rows that were skipped before the present audit of the predictions began.
+
+        Each is offered for labelling once more.
+        """
         stamp = self.findings.check.stamp if self.findings else 0
         return np.flatnonzero((self.skip_stamps > 0) & (self.skip_stamps <= stamp))

@@ -64,10 +64,13 @@ class SavedCheck:
         number: int,
         allowed: int,
     ) -> Self:
-        """Freeze the predictions for `rows`, which are sorted surest first, and draw from them.
+        """Create a check: a fixed copy of some predictions, and a random sample to audit them on.
 
-        `answers` holds a prediction for each row of the input. The keyword arguments become the
-        check's fields. The draw follows from the job's seed, `check_id` and the last change.
+        `answers` holds a prediction for each row of the input, and `rows` are the positions to
+        copy, the surest first. `plan` gives the sample's size, and `tolerance` is how far off a
+        number may be. `number` counts the earlier checks that saw labels, and `allowed` the
+        mistakes that the goal allows. The sample is seeded by the job's seed, `check_id` and the ID
+        of the last change in `store`.
         """
         stamp = store.file.last_stamp()
         rng = np.random.default_rng([store.settings["seed"], check_id, stamp])
@@ -104,7 +107,7 @@ class SavedCheck:
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> Self:
-        """Rebuild a check from what `to_json` returned."""
+        """Rebuild a check, a saved audit of predictions, from what `to_json` returned."""
         fields = {
             **saved,
             "plan": CheckPlan(*saved["plan"]),
@@ -117,13 +120,18 @@ class SavedCheck:
         return cls(**fields)
 
     def find_mark(self, entry: Entry) -> Mark | None:
-        """Return the note about this check that was saved with a row's last change, if any."""
+        """Return the note for this audit that was saved with a row's last change, `entry`, if any.
+
+        The note says which of the audited predictions is the row's, and whether it matched the
+        label.
+        """
         return next((mark for mark in entry.marks if mark.check == self.id), None)
 
     def find_rows(self, store: LabelStore, is_blank: Array) -> RowIndices:
-        """Return the present position of each frozen prediction's row, or −1 if it is gone.
+        """Return where the row of each saved prediction is in the input now, or −1 if it is gone.
 
-        An unlabelled row that was edited counts as gone. `is_blank` marks the present input's blank
+        The input, in `store`, may have been sorted or edited since the predictions were saved. An
+        unlabelled row that was edited counts as gone. `is_blank` marks the present input's blank
         rows, which are never matched.
         """
         rows = np.full(len(self.positions), -1)
@@ -156,10 +164,12 @@ class SavedCheck:
     def _find_candidate_rows(
         self, store: LabelStore, present: Fingerprint, is_blank: Array
     ) -> RowIndices:
-        """Return the input's rows that may have a frozen prediction, though no mark says which.
+        """Return the positions of the rows that may be among those whose predictions were saved.
 
-        A row that was labelled or skipped before the check has none. `present` is the fingerprint
-        of the input as it is now.
+        They are to be matched with those by their cells. That leaves out the rows in the mask
+        `is_blank`, those labelled or skipped before the predictions were saved, and those whose
+        later label or skip already records which prediction is theirs. `present` holds the hashes
+        of the input's rows as they are now.
         """
         _, groups, group_sizes = np.unique(present.keys, return_inverse=True, return_counts=True)
         is_candidate = ~is_blank

@@ -13,7 +13,8 @@ _MAX_CLAIMED_SHARE = 0.99
 def describe_promise(state: ProofState, accuracy: float, tolerance: float | None) -> str:
     """Return the sentence that says what share of the finished file is proved to be right.
 
-    `accuracy` is the goal, and `tolerance` is how far off a predicted number may be.
+    `state` holds the proved bound on the mistakes, `accuracy` is the goal, and `tolerance` is how
+    far off a predicted number may be.
     """
     n_rows, n_open = state.n_rows, state.n_open
     if not n_open:
@@ -68,9 +69,10 @@ def describe_next_step(state: ProofState, accuracy: float) -> str:
 
 
 def _describe_mending(n_unfrozen: int, n_skipped: int) -> str:
-    """Return the advice for the time after the random rows, when the least sure are labelled.
+    """Return the advice to label the least sure rows, once an audit's random rows are labelled.
 
-    `n_unfrozen` counts the unlabelled rows that have no frozen prediction.
+    `n_unfrozen` counts the unlabelled rows that the audit has no prediction for, such as rows added
+    since. `n_skipped` counts the skipped rows, which count as mistakes.
     """
     advice = (
         "The random rows have shown which answers can be trusted. Label the least sure of the "
@@ -85,7 +87,10 @@ def _describe_mending(n_unfrozen: int, n_skipped: int) -> str:
 
 
 def _claimable_share(max_mistakes: int, n_rows: int) -> float:
-    """Return the share of `n_rows` that is right despite `max_mistakes`, rounded down to 1%."""
+    """Return the share of `n_rows` that is right despite `max_mistakes`, rounded down to 1%.
+
+    It is capped at 99%.
+    """
     share = 1 - max_mistakes / n_rows
     return min(math.floor(100 * share + ROUNDING_SLACK) / 100, _MAX_CLAIMED_SHARE)
 

@@ -13,12 +13,12 @@ _HARDLY_EVER = 0.2
 """The model hardly ever does something if it does so at this share of the expected rate."""
 _MIN_EXPECTED_ROWS = 5
 _MIN_EXPECTED_SHARE = 0.01
-"""A class is missed only if it is expected in so many rows and in this share of them.
+"""A class is missed only if it is expected in this many rows and in this share of them.
 
 With many classes, the small probabilities of each add up to some rows that do not exist.
 """
 _MIN_DISAGREEMENTS = 8
-"""A comparison with the baseline needs so many rows in which only one of the two is right."""
+"""A comparison with the baseline needs this many rows in which only one of the two is right."""
 
 
 def find_weaknesses(
@@ -27,7 +27,7 @@ def find_weaknesses(
     error_probabilities: Array,
     expected_counts: Mapping[str, float],
 ) -> list[str]:
-    """Return warnings if the predictions are nearly all the same, or hardly ever some class.
+    """Return warnings if the predictions are nearly all the same, or nearly leave out a class.
 
     `error_probabilities` holds each prediction's probability of being wrong. `expected_counts` says
     how many of the rows the model's own probabilities expect to have each class.

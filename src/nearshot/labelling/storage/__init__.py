@@ -1,7 +1,8 @@
 """The file of labels, and how its labels find their rows again after the input has changed.
 
-The *input* is the table that is being labelled. A *stored row* is a row that the file of labels
-has a record of, because it was once labelled or skipped. The modules fall into three groups:
+The *input* is the table that is being labelled. A *stored row*, or saved row, is a row that the
+file of labels has a record of, because it was once labelled or skipped. The modules fall into three
+groups:
 
 - Keeping labels. `label_store` holds a job's labels and classes, and `class_editor` changes the
   classes. Both write through `label_file`, which knows the tables, and `database`, which guards

@@ -47,7 +47,7 @@ class Removal:
     """The old and the new name from each edit of a class since the removal, in order."""
 
     def present_names(self) -> dict[str, str]:
-        """Return the present name of each other class, by the name that it had at the removal."""
+        """Map each other class's name, as it was when this class was removed, to its name now."""
         # Another class may have had the removed name meanwhile, so that name is not followed.
         names = {name: name for name in self.classes if name != self.name}
         for old, new in self.later_renames:
@@ -69,8 +69,9 @@ class ClassEditor:
     def adopt_codebook(self, codebook: Codebook) -> None:
         """Take over the classes, descriptions and order that are new in a codebook.
 
-        They are new if no earlier codebook had them, so a class that was renamed or removed does
-        not come back when the same codebook is passed again.
+        A codebook is the user's list of class names with their descriptions. Its parts are new if
+        no earlier codebook had them, so a class that was renamed or removed does not come back when
+        the same codebook is passed again.
         """
         store = self._store
         adopted_before = store.settings.get("codebook", {})
@@ -94,8 +95,8 @@ class ClassEditor:
     def add(self, name: str, description: str = "", after: str | None = None) -> str:
         """Add a class, and return its name as it is stored, with its spacing tidied.
 
-        A rating's level in words needs its place: `after` is the level just below it, or "" if it
-        is to be the lowest.
+        If the classes are the ordered levels of a rating, and are words, the new one needs a place:
+        `after` is the level just below it, or "" if it is to be the lowest.
         """
         store = self._store
         names = list(store.classes)
@@ -109,7 +110,10 @@ class ClassEditor:
         return name
 
     def move(self, name: str, after: str) -> None:
-        """Put a rating's level just above the level `after`, or lowest of all if that is ""."""
+        """Move the class `name`, a level of an ordered rating, to just above the level `after`.
+
+        If `after` is "", it becomes the lowest level.
+        """
         classes = self._store.classes
         if name not in classes:
             raise ChangedElsewhereError
@@ -134,7 +138,10 @@ class ClassEditor:
             removal.later_renames.append((old_name, name))
 
     def remove(self, name: str, into: str | None) -> None:
-        """Remove a class, and merge its rows `into` another. With None, they lose the label."""
+        """Remove the class `name`, and merge it into the class `into`.
+
+        If `into` is None, the class is just taken out of the rows' labels.
+        """
         store = self._store
         classes = store.classes
         remaining = {other: text for other, text in classes.items() if other != name}
@@ -168,7 +175,7 @@ class ClassEditor:
         present_names = removal.present_names()
 
         def update_names(entry: Entry) -> Entry:
-            """Return an entry from before the removal, with the other classes' present names."""
+            """Return a row's entry from before a class was removed, with later renames applied."""
             return entry._replace(value=apply_renames(store.kind, entry.value, present_names))
 
         entries = {
@@ -215,10 +222,10 @@ class ClassEditor:
         return name
 
     def _order_like_codebook(self, names: list[str], codebook: Codebook) -> list[str]:
-        """Return a rating's levels, `names`, in the order that a codebook gives them.
+        """Return `names`, the ordered levels of a rating, in the order that `codebook` lists them.
 
-        The codebook may use their old names. Raise `InputError` if the new order leaves a level
-        that the codebook lacks with no place.
+        The codebook is the user's list of classes, and may use their old names. Raise `InputError`
+        if it leaves out a level whose place in the new order is then unknown.
         """
         store = self._store
         renames = store.settings["renames"]
@@ -232,7 +239,7 @@ class ClassEditor:
         return store.kind.notation.sort_classes_or_refuse(listed, names, target)
 
     def _reposition(self, classes: Codebook, name: str) -> Codebook:
-        """Return the classes, with `name` moved to its place if it is a number among numbers."""
+        """Return the `classes`, with `name` put in numeric order if they are numbered levels."""
         store = self._store
         before = list(store.classes)
         names = store.kind.notation.reposition_class(list(classes), name, before=before)
@@ -264,7 +271,10 @@ class ClassEditor:
         store = self._store
 
         def relabel(entry: Entry) -> Entry:
-            """Return an entry with the class replaced, or `UNTOUCHED` if it has no label left."""
+            """Return a row's entry with the class `old` replaced by `new` in its label.
+
+            If that leaves no label, the result is `UNTOUCHED`, the entry of a row never labelled.
+            """
             if entry.value is None:
                 return entry
             value = store.kind.notation.replace_class(entry.value, old, new)
@@ -289,17 +299,22 @@ class ClassEditor:
 
 
 def _restore_renames(renames: Renames, removal: Removal) -> Renames:
-    """Return the present `renames` with those from and to a removed class as they were before."""
+    """Return the map of old to present class names as it should be once `removal` is undone.
+
+    The entries of `renames` from and to the removed class go back to what they were before it was
+    removed.
+    """
     name = removal.name
     unaffected = {old: new for old, new in renames.items() if old != name}
     return unaffected | {old: new for old, new in removal.renames.items() if name in (old, new)}
 
 
 def _restore_frozen_names(frozen_names: dict[str, Renames], removal: Removal) -> dict[str, Renames]:
-    """Return what each check's classes are called once a removal is undone, by the check's ID.
+    """Return the class renames of each saved check as they should be once `removal` is undone.
 
-    `frozen_names` has what they are called now. A check that began after the removal never told
-    that class from the others, and is left out.
+    A check is an audit of predictions that were saved under the class names of its time.
+    `frozen_names` maps those names to the present ones, by the check's ID. A check that began after
+    the class was removed never predicted it, and is left out.
     """
     restored = {}
     for check_id, names_before in removal.frozen_names.items():

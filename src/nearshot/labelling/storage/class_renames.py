@@ -39,10 +39,10 @@ def read_saved_renames(file: LabelFile, kind: TargetKind) -> Renames:
 
 
 def add_rename(renames: Renames, old: str, new: str | None) -> Renames:
-    """Return `renames` with `old` renamed to `new`, or removed if that is None.
+    """Return the map `renames`, of first to present class names, with `old` now called `new`.
 
-    Earlier renames that led to `old` lead to `new` instead. A class that thereby has its first name
-    again is left out.
+    A `new` of None records that the class was removed. Earlier renames that led to `old` lead to
+    `new` instead. A class that thereby has its first name again is left out.
     """
     combined = {old: new} | redirect_renames(renames, old, new)
     return {first: present for first, present in combined.items() if first != present}
@@ -51,15 +51,16 @@ def add_rename(renames: Renames, old: str, new: str | None) -> Renames:
 def redirect_renames(
     present_names: Mapping[str, _PresentName], old: str, new: _PresentName
 ) -> dict[str, _PresentName]:
-    """Return a map from first to present names, with `new` wherever the present name was `old`."""
+    """Return a map of classes' first to present names, after renaming the class `old` to `new`."""
     return {first: new if present == old else present for first, present in present_names.items()}
 
 
 def find_respellings(labels: Collection[str], known: Collection[str]) -> dict[str, str]:
-    """Return the `known` class that each of the `labels` is a respelling of, such as 07 for 7.
+    """Map each of the `labels` that a spreadsheet has respelled to its `known` class: 7 to 07.
 
     A spreadsheet respells a whole column, so only an unknown label is mapped, and only to a class
-    that is missing from the labels. No third name among those may mean the same.
+    that is missing from the labels. A label is left out if another unknown label or missing class
+    is a spelling of the same value too.
     """
     unknown = [label for label in labels if label not in known]
     missing = [label for label in known if label not in labels]

@@ -22,7 +22,7 @@ _NamePair = tuple[str, str]
 _MAX_COLUMN_PAIRS = 2500
 """Renamed columns are not looked for if there are more pairs than this to compare."""
 _MAX_PAIRINGS = 24
-"""At most so many ways to pair the uncertain columns are tried."""
+"""At most this many ways to pair the uncertain columns are tried."""
 _MIN_SHARE_STILL_MATCHING = 0.8
 """Of the rows that match in the sure columns, the share that must match in the uncertain ones too.
 
@@ -44,10 +44,11 @@ class _PairingScore(NamedTuple):
 def match_columns(
     stored: Mapping[str, list[pl.Series]], positions: Sequence[int], input_rows: InputRows
 ) -> ColumnNames:
-    """Return the input's name for each stored column that it still has, even under another name.
+    """Map each column name saved with the labels to that column's name in the input now.
 
-    `stored` has the readings of each stored column in standard spelling, and `positions` are where
-    the stored rows stood in the input.
+    A column may have been renamed, and one that is gone is left out. `stored` has each column's
+    saved cells as normalised text, once for each locale that they may be written in. `positions`
+    are where the saved rows stood in the input.
     """
     names = _match_by_name(list(stored), input_rows)
     gone = [old for old in stored if old not in names]
@@ -70,9 +71,9 @@ def match_columns(
 
 
 def _match_by_name(stored_names: list[str], input_rows: InputRows) -> ColumnNames:
-    """Return the input's name for each stored column that has kept its own, but for case or spaces.
+    """Map each column name saved with the labels to the input's column of that name, if any.
 
-    Exact matches take precedence.
+    Case and spaces are ignored, but exact matches take precedence.
     """
     names = {old: old for old in stored_names if old in input_rows.readings}
     for old in stored_names:
@@ -85,10 +86,11 @@ def _match_by_name(stored_names: list[str], input_rows: InputRows) -> ColumnName
 def _rank_candidates(
     gone: list[str], added: list[str], pairs: Mapping[_NamePair, ColumnPair]
 ) -> list[_NamePair]:
-    """Return the pairs of a `gone` and an `added` column that may be one, the likeliest first.
+    """Return the (old name, new name) pairs that may be one renamed column, the likeliest first.
 
-    A pair must share most of the stored values, or some long texts. Those that share more come
-    first, and then those that stand at more similar places in their lists.
+    `gone` has the saved columns that the input lacks, `added` has its new ones, and `pairs` has the
+    cells of each such pair. A pair must share most of the saved values, or some long texts. Those
+    that share more come first, and then those at more similar places in their lists.
     """
     ranked = []
     for old, new in product(gone, added):
@@ -116,19 +118,23 @@ def _choose_pairing(
     pairs: Mapping[_NamePair, ColumnPair],
     positions: Sequence[int],
 ) -> ColumnNames:
-    """Return the pairing of the `candidates` under which most rows match, or {} if none stands out.
+    """Work out which columns were renamed, by the pairing under which most saved rows match.
 
-    `sure_names` are the columns that are paired already, `pairs` has the cells of every pair of
-    columns, and `positions` are where the stored rows stood. Many columns hold the same few values,
-    such as yes and no, so shared values alone prove nothing.
+    `candidates` are the possible (old name, new name) pairs. `sure_names` are the columns that are
+    paired already, `pairs` has the saved and the present cells of every pair, and `positions` are
+    where the saved rows stood. Return a map of old to new names, or {} if no pairing stands out.
     """
 
     def find_matches(pairing: ColumnNames) -> list[list[int]]:
-        """Return the input's rows that equal each stored row, in these and the sure columns."""
+        """Return, for each saved row, the positions of the input's rows that equal it.
+
+        The columns compared are those in `pairing`, a map of old to new names, and those already
+        known to correspond.
+        """
         return find_equal_rows([pairs[names] for names in (sure_names | pairing).items()])
 
     def score(pairing: ColumnNames) -> _PairingScore:
-        """Return how well the stored rows match the input's if the columns are paired so."""
+        """Score how well the saved rows match the input's under this map of old to new columns."""
         matches = find_matches(pairing)
         return _PairingScore(
             n_matched=sum(map(bool, matches)),

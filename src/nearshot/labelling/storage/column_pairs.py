@@ -10,7 +10,10 @@ import polars as pl
 from nearshot.labelling.storage.standard_spelling import list_rounded_forms, measure_precision
 
 _USUAL_PRECISION_QUANTILE = 0.9
-"""It is below 1, as a few values may have been typed in full after the rest were rounded."""
+"""The quantile of a column's precision that counts as usual for it.
+
+It is below 1, as a few values may have been typed in full after the rest were rounded.
+"""
 
 
 class ColumnPair(NamedTuple):
@@ -23,21 +26,22 @@ class ColumnPair(NamedTuple):
 
     @property
     def stored_values(self) -> pl.Series:
-        """Return the distinct values among the stored cells, leaving out the empty text."""
+        """Return the column's distinct, non-empty values in the rows saved with the labels."""
         return self.stored.filter(self.stored != "").unique()
 
     @property
     def shared_values(self) -> pl.Series:
-        """Return the distinct, non-empty stored values that the input's column holds too."""
+        """Return the distinct, non-empty values that a saved column shares with the input's."""
         values = self.stored_values
         return values.filter(values.is_in(self.current.implode()))
 
 
 def pair_readings(stored: list[pl.Series], current: list[pl.Series]) -> ColumnPair:
-    """Return the readings of a stored and a current column that have the most values in common.
+    """Pair a column saved with the labels and a column of the input, so that they agree best.
 
-    Each argument lists the ways to read one column, as `standardise_column` gives them. The stored
-    values are rounded if the current ones have been.
+    Each argument has one column as normalised text, once for each locale that it may be written in,
+    as 3/4/2024 may be in March or April. The two versions with the most values in common are
+    returned. The saved values are rounded if the input's have been.
     """
     pairs = [ColumnPair(_round_to_match(old, new), new) for old, new in product(stored, current)]
     return max(pairs, key=lambda pair: len(pair.shared_values))
@@ -46,7 +50,8 @@ def pair_readings(stored: list[pl.Series], current: list[pl.Series]) -> ColumnPa
 def find_equal_rows(pairs: Sequence[ColumnPair]) -> list[list[int]]:
     """Return, for each stored row, the positions of the input's rows that equal it in all `pairs`.
 
-    Stored rows that equal each other share one list object, since the list may be very long.
+    Stored rows are those saved with the labels, and each pair has one column's stored and present
+    cells. Equal stored rows share one list object, since the list may be very long.
     """
     stored = join_cells([pair.stored for pair in pairs])
     current = join_cells([pair.current for pair in pairs])
@@ -66,8 +71,9 @@ def join_cells(columns: Sequence[pl.Series]) -> pl.Series:
 def _round_to_match(stored: pl.Series, current: pl.Series) -> pl.Series:
     """Return the stored cells, rounded if a spreadsheet dropped digits or seconds from `current`.
 
-    A spreadsheet does that to a whole column. A value that is merely missing belongs to a deleted
-    row, and rounding it could lead to a neighbour.
+    `stored` is a column as it was saved with the labels, and `current` is that column in the input
+    now. Nothing is rounded unless the whole column has lost precision. Otherwise a missing value
+    belongs to a deleted row, and rounding it could match the wrong row.
     """
     values = stored.unique()
     is_present = values.is_in(current.implode())

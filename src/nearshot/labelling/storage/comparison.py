@@ -20,7 +20,7 @@ from nearshot.labelling.storage.standard_spelling import standardise_column
 _MIN_EDITABLE_CHARACTERS = 12
 """A shorter cell agrees only with its exact equal."""
 _MAX_COMPARED_CHARACTERS = 500
-"""Only so much of each text is compared for similarity, which is slow for long texts."""
+"""Only this many characters of each text are compared for similarity, which is slow."""
 _MIN_SIMILARITY_RATIO = 0.7
 """The ratio of `SequenceMatcher` from which two texts count as one, before and after an edit."""
 
@@ -54,21 +54,25 @@ class Comparison:
 
     @property
     def opening(self) -> int:
-        """Return the number that marks these stored rows as having been in the input together."""
+        """Return the ID of the version of the input in which these saved rows were last seen.
+
+        It rises whenever the input is opened and some labelled rows are no longer in it.
+        """
         return self.stored_rows[0].record.opening
 
     def find_equal_rows(self, columns: Iterable[str]) -> list[list[int]]:
-        """Return, for each stored row, the input's rows that equal it in these columns.
+        """Return, for each row saved with the labels, the input's rows that equal it in `columns`.
 
-        Cells are compared in standard spelling.
+        The rows are positions. Case, spacing and the format of numbers and dates are ignored.
         """
         return find_equal_rows([self.pairs[name] for name in columns])
 
     def find_closest_rows(self, columns: Sequence[str]) -> list[list[int]]:
-        """Return, for each stored row, the input's rows that match it best in these columns.
+        """Return, for each row saved with the labels, the input's best matches in `columns`.
 
-        They are the rows whose cells are spelled exactly as its own were, if there are any, and
-        otherwise those that equal it in standard spelling.
+        They are the positions of the rows whose cells are spelled exactly as its own were, if there
+        are any. Otherwise they are those that equal it apart from case, spacing and the format of
+        numbers and dates.
         """
         equal_rows = self.find_equal_rows(columns)
         if all(len(rows) < 2 for rows in equal_rows):

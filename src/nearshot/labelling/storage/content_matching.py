@@ -12,7 +12,7 @@ from nearshot.labelling.storage.input_rows import LONG_TEXT_CHARACTERS
 from nearshot.labelling.storage.label_file import KeyColumns
 
 _MAX_COMPARED_ROWS = 200
-"""A column's agreement is judged on at most so many pairs of rows."""
+"""A column's agreement is judged on at most this many pairs of rows."""
 _MAX_COLUMNS_TO_LEAVE_OUT = 50
 """Columns are left out one at a time, to find one that changed, only if there are this few."""
 _NEARLY_ALL = 0.9
@@ -24,10 +24,11 @@ class ContentMatcher:
     """The evidence that a comparison's cells give of where each stored row is in the input."""
 
     def __init__(self, comparison: Comparison, *, is_latest: bool) -> None:
-        """Sort the compared columns into IDs and content.
+        """Prepare to find saved rows in an edited input, by their cells other than IDs.
 
-        `is_latest` says that the stored rows were in the input when it was last opened. Otherwise,
-        an earlier search has failed to find them.
+        `comparison` sets the rows that were saved with the labels beside the input's. `is_latest`
+        says that they were in the input when it was last opened. Otherwise, they were missing then
+        already.
         """
         self.comparison = comparison
         self.is_latest = is_latest
@@ -44,9 +45,10 @@ class ContentMatcher:
         ]
 
     def keys_of(self, index: int) -> list[KeyColumns]:
-        """Return the sets of columns that singled out the stored row at `index` when it was saved.
+        """Return the sets of columns in which the saved row at `index` was unique when saved.
 
-        They have the input's names for the columns. A set with a column that is gone is left out.
+        Each set can serve to find that labelled row in the input again. The columns have their
+        present names, and a set with a column that is gone is left out.
         """
         keys = self.comparison.stored_rows[index].record.keys
         if keys is None:
@@ -55,13 +57,17 @@ class ContentMatcher:
         return [tuple(names[name] for name in key) for key in keys if set(key) <= set(names)]
 
     def content_keys_of(self, index: int) -> list[KeyColumns]:
-        """Return the sets of columns without IDs that singled out the stored row at `index`."""
+        """Return the sets of columns in which the saved row at `index` was unique when saved.
+
+        Sets that include a column of IDs are left out.
+        """
         return [key for key in self.keys_of(index) if set(key).isdisjoint(self.id_columns)]
 
     def find_by_key(self, index: int, key: KeyColumns) -> int | None:
-        """Return the only row of the input that equals the stored row at `index` in `key`.
+        """Return the position of the one input row that equals the saved row at `index` in `key`.
 
-        The result is None if there is no such row or several, or if those cells are all empty.
+        `key` names the columns to compare. The result is None if there is no such row or several,
+        or if those cells are all empty.
         """
         rows = self.find_equal_rows(key)[index]
         is_filled = any(self.comparison.pairs[name].stored[index] for name in key)
@@ -70,17 +76,20 @@ class ContentMatcher:
     def count_agreeing(self, row_by_index: Mapping[int, int], column: str) -> tuple[int, int]:
         """Return how many pairs of rows agree in a column, and how many pairs were compared.
 
-        `row_by_index` pairs stored rows with rows of the input. Only its first pairs are compared.
+        `row_by_index` maps indices of rows saved with the labels to positions in the input. Only
+        its first pairs are compared, for speed. Cells agree if they are equal, or one is a light
+        edit of the other.
         """
         sample = list(islice(row_by_index.items(), _MAX_COMPARED_ROWS))
         n_agreeing = sum(self._agrees_distinctly(index, row, column) for index, row in sample)
         return n_agreeing, len(sample)
 
     def have_different_texts(self, row_by_index: Mapping[int, int]) -> bool:
-        """Return whether the model reads texts, and nearly all of them differ in these row pairs.
+        """Return whether paired rows nearly all differ in their texts, and so are not the same.
 
-        `row_by_index` pairs stored rows with rows of the input. A column counts only if it tells
-        rows apart, and most of these stored rows have a text in it.
+        `row_by_index` maps indices of rows saved with the labels to positions in the input. The
+        columns compared are the model's features that hold text in most of these rows and seldom
+        repeat. With no such column, the result is False.
         """
         comparison = self.comparison
         counts = []
@@ -97,10 +106,11 @@ class ContentMatcher:
 
     @cached_property
     def rows_by_remaining_columns(self) -> dict[int, int]:
-        """Return the rows that the other columns single out, when a column is gone or has changed.
+        """Find saved rows in an input where a column is gone or rewritten, by the other columns.
 
-        The result maps the indices of stored rows to positions in the input. A deleted row may have
-        a near twin, so it is empty unless the input is as long as when it last held these rows.
+        The result maps the indices of rows saved with the labels to positions in the input. It is
+        empty if the input's length has changed, or these rows were missing from it before, since a
+        deleted row could then be mistaken for a near twin.
         """
         comparison = self.comparison
         old_lengths = {stored.record.n_rows for stored in comparison.stored_rows}
@@ -124,10 +134,11 @@ class ContentMatcher:
         return row_by_index
 
     def _find_by_content(self, index: int) -> int | None:
-        """Return the input's row to which the keys of the stored row at `index` lead, IDs aside.
+        """Return the position in the input of the saved row at `index`, found without its IDs.
 
-        The result is None if they lead nowhere or to several rows. To rule out a coincidence, one
-        of those keys must be conclusive, or else most of the two rows' cells must agree.
+        It is looked up by each set of columns in which it was unique when saved. The result is None
+        unless exactly one row is found. To rule out a coincidence, the matching cells must be long
+        or include all the features, or else most of the two rows' cells must agree.
         """
         row_by_key = {key: self.find_by_key(index, key) for key in self.content_keys_of(index)}
         rows = {row for row in row_by_key.values() if row is not None}
@@ -141,9 +152,10 @@ class ContentMatcher:
         return row if share_agreeing > 0.5 else None
 
     def _is_conclusive(self, index: int, key: KeyColumns) -> bool:
-        """Return whether a match of the stored row at `index` in `key` needs no other evidence.
+        """Return whether equal cells in the columns `key` suffice to identify a saved row.
 
-        That is so if those columns include all the features, or if the row's cells there are long.
+        `index` says which of the rows saved with the labels. They suffice if those columns include
+        all the model's features, or if the row's cells there are long.
         """
         comparison = self.comparison
         n_characters = sum(len(comparison.pairs[name].stored[index]) for name in key)
@@ -151,10 +163,11 @@ class ContentMatcher:
         return has_all_features or n_characters >= LONG_TEXT_CHARACTERS
 
     def _agrees_distinctly(self, index: int, row: int, column: str) -> bool:
-        """Return whether the stored cell at `index` equals that of `row`, or resembles it alone.
+        """Return whether the saved row at `index` and the input's `row` agree in `column`.
 
-        Texts from a template are all alike, so a resemblance does not count if the stored cell
-        resembles the one in the row above too.
+        They do if the cells are equal, or are similar texts. But texts from a template are all
+        similar, so similarity does not count if the saved cell is also similar to the one above
+        `row`.
         """
         comparison = self.comparison
         pair = comparison.pairs[column]
@@ -164,10 +177,10 @@ class ContentMatcher:
         return resembles_row and not comparison.cells_agree(index, row - 1, column)
 
     def _find_by_columns(self, columns: list[str], *, may_have_moved: bool) -> dict[int, int]:
-        """Return, by each stored row's index, the only row that equals it in these columns.
+        """Map each saved row's index to the position of the one input row equal to it in `columns`.
 
         The result is empty unless there are several columns, they tell the input's rows apart, and
-        they find nearly all the stored rows. Without `may_have_moved`, a row counts only at its old
+        they find nearly all the saved rows. Without `may_have_moved`, a row counts only at its old
         position, and nearly all must be there.
         """
         comparison = self.comparison

@@ -60,10 +60,12 @@ class Database:
         prepare: Callable[[Connection], None],
         may_overwrite: Callable[[Connection, Connection], bool],
     ) -> None:
-        """Open and lock the file at `path`, or create it as private as the inputs.
+        """Open and lock the SQLite file at `path`, and keep a copy of it in memory.
 
-        `prepare` checks the file and brings it up to date. `may_overwrite(theirs, ours)` tells
-        whether a replacement holds nothing that our database lacks.
+        A missing file is created, readable only by those who can read the user's input files.
+        `prepare` checks the file and brings it up to date. If another program later replaces the
+        file, `may_overwrite(theirs, ours)` tells whether the replacement holds nothing that our
+        database lacks.
         """
         self.path = path
         self._may_overwrite = may_overwrite
@@ -85,29 +87,30 @@ class Database:
         """The file as our last write left it. None forces it to be put back before the next."""
 
     def close(self) -> None:
-        """Close the database, after a last attempt to put the file back if it was replaced."""
+        """Close the database, first rewriting its file if another program has replaced that."""
         with suppress(NotSavedError, sqlite3.ProgrammingError):
             self.restore_if_replaced()
         self._disk.close()
         self._mirror.close()
 
     def keep_private(self) -> None:
-        """Deny the file and its journal to anyone who cannot read the inputs.
+        """Deny the database file and its journal to anyone who cannot read the user's input files.
 
-        The file gets the same permissions again whenever it is put back.
+        The file gets the same permissions again if it has to be rewritten.
         """
         for path in (self.path, Path(f"{self.path.resolve()}-journal")):
             restrict_permissions(path)
         self._mode = stat.S_IMODE(self.path.stat().st_mode)
 
     def read(self, query: str) -> list[Any]:
-        """Run an SQL query on the mirror, and return all the rows of its result."""
+        """Run an SQL query on the database's copy in memory, and return all the resulting rows."""
         return self._mirror.execute(query).fetchall()
 
     def write(self, statement: str, *values: object) -> int:
-        """Run an SQL statement on the mirror and the file, and return the last inserted row's ID.
+        """Run an SQL statement on the file and its copy in memory, and return the last row's ID.
 
-        `values` fill the statement's placeholders. Call this only inside `transaction`.
+        That is the ID of the last inserted row. `values` fill the statement's placeholders. Call
+        this only inside `transaction`.
         """
         self._mirror.execute(statement, values)
         return self._disk.execute(statement, values).lastrowid or 0
@@ -136,7 +139,7 @@ class Database:
             raise NotSavedError(f"Not saved: {self.path} cannot be written ({error}).") from error
 
     def restore_if_replaced(self) -> None:
-        """Rewrite the file from the mirror, if another program has changed or replaced it.
+        """Rewrite the file from our copy in memory, if another program has changed or replaced it.
 
         A replacement that holds work of its own is first moved aside, with a notice. Raise
         `NotSavedError` if the file has been moved or deleted, or cannot be rewritten.
@@ -163,7 +166,8 @@ class Database:
     def _replacement_holds_other_work(self) -> bool:
         """Return whether the file now at our path holds something that overwriting would lose.
 
-        A file that cannot be read counts as such. If it is locked, SQLite's error is raised.
+        Another program, such as a sync tool, has put it in the place of our database. A file that
+        cannot be read counts as holding something. If it is locked, SQLite's error is raised.
         """
         try:
             with closing(self._connect()) as theirs:

@@ -12,11 +12,12 @@ from nearshot.labelling.storage.label_file import StoredRow
 def find_edited_rows(
     comparison: Comparison, matched: Mapping[int, StoredRow], *, is_latest: bool
 ) -> dict[int, StoredRow]:
-    """Return, by position in the input, the stored rows that were edited but can be told for sure.
+    """Find the labelled rows whose cells were edited in the input, where that can be done surely.
 
-    `matched` has the stored rows that have been found already, also by position. Neither they nor
-    their positions are used again. `is_latest` says that the compared rows were in the input when
-    it was last opened. Otherwise, an earlier search has failed to find them.
+    `comparison` sets rows that were saved with the labels beside the input's. The result, like
+    `matched`, maps positions in the input to saved rows. Those in `matched` were found already, and
+    neither they nor their positions are used again. `is_latest` says that the compared rows were in
+    the input when it was last opened.
     """
     stored_rows = comparison.stored_rows
     row_by_id = {stored.id: row for row, stored in matched.items()}
@@ -47,10 +48,11 @@ def find_edited_rows(
 
 
 def _propose_row(matcher: ContentMatcher, id_columns: list[IdColumn], index: int) -> int | None:
-    """Return the input's row that the stored row at `index` seems to have become, or None.
+    """Return the position of the input row that the saved row at `index` seems to have become.
 
-    The row's IDs in the trusted `id_columns` are tried first, then cells that singled it out, and
-    last its other columns taken together.
+    Its IDs in the trusted `id_columns` are tried first. Then `matcher` tries the cells in which it
+    was unique, and last its other columns taken together. The result is None if nothing fits, or
+    the row that fits has another ID.
     """
     filled_ids = [column for column in id_columns if column.pair.stored[index]]
     candidates = [column.find_row(index) for column in filled_ids]

@@ -17,7 +17,7 @@ from nearshot.labelling.storage.label_store import LabelStore
 
 _NOT_FOUND = -1
 _MAX_EDITED_ROWS = 3
-"""So many rows may differ from those at their positions, in an input that is in its old order."""
+"""This many rows may differ from those at their positions, in an input that is in its old order."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,10 @@ class Fingerprint:
     def from_store(
         cls, store: LabelStore, columns: list[str], id_columns: list[str]
     ) -> "Fingerprint":
-        """Return the fingerprint of a store's input, whose features are the named `columns`."""
+        """Return a hash of each row of the store's input, by which the rows can be found later.
+
+        One hash covers the feature `columns`. If there are `id_columns`, a second covers those too.
+        """
         id_keys = np.zeros(0, np.uint64)
         if id_columns:
             id_keys = _hash_columns(store, columns + id_columns)
@@ -48,7 +51,7 @@ class Fingerprint:
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> "Fingerprint":
-        """Return the fingerprint that `to_json` turned into the mapping `saved`."""
+        """Rebuild an input's row hashes from `saved`, the mapping that `to_json` returned."""
         return cls(
             columns=saved["columns"],
             id_columns=saved["id_columns"],
@@ -57,10 +60,10 @@ class Fingerprint:
         )
 
     def recompute(self, store: LabelStore) -> "Fingerprint | None":
-        """Return the fingerprint of a store's present input, over the same columns as this one.
+        """Hash the rows of the store's present input, over the same columns as these hashes cover.
 
-        The columns may have been renamed. The result is None if a feature is gone, and has no IDs
-        if a column of IDs is gone.
+        The columns may have been renamed. The result is None if a feature column is gone, and has
+        no hashes of IDs if a column of IDs is gone.
         """
         columns = _find_present_names(store, self.columns)
         if not columns:
@@ -70,10 +73,11 @@ class Fingerprint:
     def match_rows(
         self, current: "Fingerprint", old_rows: RowIndices, free_rows: RowIndices
     ) -> RowIndices:
-        """Return, for each of the `old_rows`, which of the `free_rows` it has become, or −1.
+        """Find rows again by their hashes, in an input that may have been sorted or edited.
 
-        `old_rows` are positions in the input that this fingerprint was taken of, and `free_rows`
-        are positions in the input whose fingerprint is `current`.
+        `old_rows` are positions in the input that this object hashed. `current` has the hashes of
+        the present input, and `free_rows` are the positions there that may be matched. Return one
+        of `free_rows` for each of `old_rows`, or −1 if none is surely that row.
         """
         old_keys = self.keys[old_rows]
         by_features = _match_keys(old_keys, current.keys[free_rows], free_rows)
@@ -101,7 +105,10 @@ class Fingerprint:
         return np.where(n_copies_now <= n_copies_then, by_features, _NOT_FOUND)
 
     def _find_rows_in_place(self, current: "Fingerprint") -> NDArray[np.bool_]:
-        """Return, for each old row, whether `current` has the same key at the same position."""
+        """Return a mask of the rows hashed here that are unchanged and unmoved in `current`.
+
+        `current` has the hashes of a later version of the input.
+        """
         n_common = min(len(self.keys), len(current.keys))
         is_in_place = np.zeros(len(self.keys), dtype=bool)
         is_in_place[:n_common] = self.keys[:n_common] == current.keys[:n_common]
@@ -110,11 +117,12 @@ class Fingerprint:
     def _match_by_position(
         self, old_rows: RowIndices, free_rows: RowIndices, is_in_place: NDArray[np.bool_]
     ) -> RowIndices:
-        """Return, for each of the `old_rows`, its own position if that is free, a copy's, or −1.
+        """Return the present position of each of the `old_rows`, in an input that seems unsorted.
 
-        This is for an input in its old order, where only the rows that are in place can be old
-        ones. If it was sorted meanwhile, a label may have come back on another copy, whose position
-        is then not among the `free_rows`. The two copies swap.
+        `is_in_place` is a mask of the old positions whose hash is unchanged, and any other row gets
+        −1. A row keeps its position if that is among `free_rows`, the positions that may be
+        matched. Otherwise a label has come to sit there, and the row takes the free position of an
+        identical row, or −1 if there is none.
         """
         is_free = np.isin(old_rows, free_rows)
         matches = np.where(is_in_place[old_rows] & is_free, old_rows, _NOT_FOUND)
@@ -146,20 +154,21 @@ def _hash_columns(store: LabelStore, columns: list[str]) -> RowKeys:
 
 
 def _count_occurrences(keys: RowKeys, among: RowKeys) -> NDArray[np.int64]:
-    """Return how many times each of the `keys` occurs in `among`."""
+    """Return how many times each of the row hashes `keys` occurs in `among`."""
     ordered = np.sort(among)
     return np.searchsorted(ordered, keys, side="right") - np.searchsorted(ordered, keys)
 
 
 def _has_extra_rows(keys: RowKeys, others: RowKeys) -> bool:
-    """Return whether some key occurs more often in `keys` than in `others`."""
+    """Return whether some row hash occurs more often in `keys` than in `others`."""
     return bool((_count_occurrences(keys, keys) > _count_occurrences(keys, others)).any())
 
 
 def _match_keys(old_keys: RowKeys, keys: RowKeys, rows: RowIndices) -> RowIndices:
-    """Return, for each of the `old_keys`, the one of `rows` that has it, or −1.
+    """Return, for each hash in `old_keys`, the one of `rows` that has that hash, or −1.
 
-    `keys` has the key of each of the `rows`. Equal keys take their rows in order, each row once.
+    `rows` are row positions, and `keys` has the hash of each. Equal hashes take their rows in
+    order, each row once.
     """
     matches = np.full(len(old_keys), _NOT_FOUND)
     _, old_indices, indices = np.intersect1d(

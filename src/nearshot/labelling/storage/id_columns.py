@@ -19,7 +19,7 @@ MIN_ROWS_TO_JUDGE = 3
 """If this many rows all differ from those with their IDs, it is another batch and not an edit."""
 _NAME_OF_AN_ID = re.compile(r"^id|id$|key$", re.IGNORECASE)
 _MAX_DENSE_SPAN_PER_ROW = 10
-"""Numbered IDs that span at most so many times the number of rows are dense."""
+"""Numbered IDs that span at most this many times the number of rows are dense."""
 _MIN_KAPPA = 0.6
 """Cohen's kappa, from which agreement is usually called substantial."""
 
@@ -59,7 +59,10 @@ class IdColumn:
         self._is_row_number = self._counts_from_start and is_bare_number
 
     def is_trustworthy(self) -> bool:
-        """Return whether, on the whole, the IDs still name the rows that they named."""
+        """Return whether this column's IDs name the same rows as when the labels were saved.
+
+        They do not if they are mere row numbers, were renumbered, or are reused by other rows.
+        """
         if self._is_row_number:
             return False
         n_kept = self._has_kept_id.count(True)
@@ -85,9 +88,9 @@ class IdColumn:
         return row
 
     def _rules_out_renumbering(self, index: int, row: int) -> bool:
-        """Return whether `row` is surely the stored row at `index`, whose number it has.
+        """Return whether the input's `row` is surely the saved row at `index`, whose ID it has.
 
-        This is for IDs without a gap, which may have been counted anew after a row was deleted or
+        This is for consecutive IDs, which may have been renumbered after a row was deleted or
         inserted. That would pass each later ID to a neighbouring row.
         """
         matcher = self._matcher
@@ -109,8 +112,9 @@ class IdColumn:
     def _do_other_cells_agree(self, row_by_index: dict[int, int]) -> bool:
         """Return whether the rows that share an ID agree in enough other cells to be the same.
 
-        `row_by_index` pairs stored rows with the input's rows that have their IDs. Dense IDs need
-        more agreement, since another batch of rows may well have them too.
+        `row_by_index` maps indices of rows saved with the labels to the positions of the input's
+        rows that have their IDs. IDs that are nearly consecutive numbers need more agreement, since
+        an unrelated batch of rows may well have them too.
         """
         evidence = self._weigh_columns(row_by_index)
         agreeing_bits = [column.bits for column in evidence if column.agrees]
@@ -129,14 +133,18 @@ class IdColumn:
         return all(self._is_in_place(index, row) for index, row in row_by_index.items())
 
     def _is_in_place(self, index: int, row: int) -> bool:
-        """Return whether the stored row at `index` stood at `row`, in an input of this length."""
+        """Return whether the saved row at `index` was at position `row` when it was last seen.
+
+        The input must also have had as many rows then as it has now.
+        """
         record = self._stored_rows[index].record
         return record.position == row and record.n_rows == len(self.pair.current)
 
     def _weigh_columns(self, row_by_index: dict[int, int]) -> list[_ColumnEvidence]:
-        """Return how informative each column but the IDs is, and whether these rows agree in it.
+        """Return how well each non-ID column tells rows apart, and if paired rows agree in it.
 
-        `row_by_index` pairs stored rows with rows of the input. A column in which any two rows
+        The pairs are in `row_by_index`, which maps indices of rows saved with the labels to
+        positions in the input. They must agree well beyond chance. A column in which any two rows
         would agree is left out.
         """
         evidence = []
@@ -155,7 +163,10 @@ class IdColumn:
 
     @cached_property
     def _has_kept_id(self) -> list[bool]:
-        """Return whether the ID is unchanged, for each stored row that its content can find."""
+        """Return whether each row saved with the labels still has the same ID in the input.
+
+        Only rows that had an ID, and can be found in the input by their other cells, are listed.
+        """
         indices = range(len(self._stored_rows))
         rows = {index: self._matcher.find_by_content(index) for index in indices}
         return [
@@ -165,16 +176,21 @@ class IdColumn:
         ]
 
     def _find_by_id(self, index: int) -> int | None:
-        """Return the only row with the ID of the stored row at `index`, if it was unique then."""
+        """Return the position of the one input row with the ID of the saved row at `index`.
+
+        The result is None if there is no such row or several, or if the ID was not unique when the
+        row was saved.
+        """
         key = (self._name,)
         if key not in self._matcher.keys_of(index):
             return None
         return self._matcher.find_by_key(index, key)
 
     def _are_later_rows_unchanged(self, index: int) -> bool:
-        """Return whether most stored rows with a higher ID than that at `index` are unchanged.
+        """Return whether most saved rows with a higher ID than that at `index` are unchanged.
 
-        They would not be if the IDs had shifted. With no such rows, the result is False.
+        Unchanged means that the input still has the row, with the same ID and cells. They would not
+        be if the IDs had been renumbered. With no such rows, the result is False.
         """
         numbers, running_total = self._unchanged_rows_by_id
         n_not_later = bisect_right(numbers, self._stored_numbers[index])
@@ -184,9 +200,10 @@ class IdColumn:
 
     @cached_property
     def _unchanged_rows_by_id(self) -> tuple[list[int], list[int]]:
-        """Return the stored IDs as rising numbers, and a running count of their unchanged rows.
+        """Return the saved rows' IDs as sorted numbers, and a running count of the unchanged rows.
 
-        Element k of the count is how many of the first k rows the input still has, ID and all.
+        Element k of the count is how many of the k rows with the lowest IDs are still in the input,
+        with the same ID and cells.
         """
         equal_rows = self._matcher.find_equal_rows((self._name, *self._matcher.content_columns))
         order = self._stored_numbers.arg_sort().to_list()

@@ -15,20 +15,21 @@ from nearshot.labelling.storage.standard_spelling import standardise_column
 _MIN_UNIQUE_SHARE = 0.9
 """Some columns tell rows apart if at least this share of the rows have no equal in them."""
 LONG_TEXT_CHARACTERS = 20
-"""A text with so many characters does not turn up in another row by chance."""
+"""A text with this many characters does not turn up in another row by chance."""
 _MAX_DISTINCTIVE_COLUMNS = 8
-"""At most so many columns are keys on their own just because their values seldom repeat."""
+"""At most this many columns are keys on their own just because their values seldom repeat."""
 
 
 class InputRows:
     """The input's cells, in the forms that are needed to record a row and to find it again."""
 
     def __init__(self, cells: Table, features: Table, modified_time: float) -> None:
-        """Join an input's cells with its features, and put every column in standard spelling.
+        """Join an input's cells with its features, and normalise them all for comparing rows.
 
-        `cells` has all the columns but the target and those that nearshot adds, and `features` has
-        the columns that are given to the model. `modified_time` is when the input was last written,
-        in seconds since 1970.
+        That removes differences in case, spacing and the format of numbers and dates. `cells` has
+        all the columns but the target and those that nearshot adds, and `features` has the columns
+        that are given to the model. `modified_time` is when the input was last written, in seconds
+        since 1970.
         """
         self.modified_time = modified_time
         self.are_images = features.form == "images"
@@ -56,10 +57,10 @@ class InputRows:
 
     @cached_property
     def is_unique_by_key(self) -> dict[KeyColumns, pl.Series]:
-        """Return, for each of some sets of columns, a mask of the rows with no equal in them.
+        """Return, for each set of columns that may identify rows, a mask of the rows unique in it.
 
-        These keys are each column of IDs, a few columns whose values seldom repeat, and all the
-        features together. Images have only the last.
+        The sets are each column of IDs alone, each of a few columns whose values seldom repeat, and
+        all the features together. Images have only the last.
         """
         is_unique = {name: readings[0].is_unique() for name, readings in self.readings.items()}
         distinctive = [name for name, mask in is_unique.items() if self.is_mostly_unique(mask)]
@@ -75,17 +76,21 @@ class InputRows:
         return [key for key, mask in self.is_unique_by_key.items() if self.is_mostly_unique(mask)]
 
     def is_mostly_unique(self, is_unique: pl.Series) -> bool:
-        """Return whether a mask of the rows that have no equal is true for nearly every row."""
+        """Return whether `is_unique`, a mask of the rows with no duplicate, is nearly all true."""
         return is_unique.sum() >= _MIN_UNIQUE_SHARE * len(self)
 
     def select_standardised(self, names: Sequence[str]) -> pl.DataFrame:
-        """Return the named columns in standard spelling, each in its likeliest reading."""
+        """Return the named columns as text, with case, spacing, numbers and dates normalised.
+
+        A column whose locale is unclear, as with 3/4/2024, is read in the likeliest one.
+        """
         return pl.DataFrame([self.readings[name][0] for name in names])
 
     def build_records(self, rows: Sequence[int], opening: int) -> list[RowRecord]:
-        """Return the record that the file of labels keeps of the row at each of these positions.
+        """Return what to save of the rows at these positions, so that they can be found again.
 
-        `opening` is the number that marks the rows as having been in the input together.
+        A record has a row's cells, its position, and the columns in which it is unique. `opening`
+        is saved too, and is an ID of the present version of the input.
         """
         positions = np.array(rows, dtype=np.int64)
         columns = self.cells.take(positions).columns

@@ -169,7 +169,7 @@ class LabelFile:
         return any(stored.entry.value is not None for stored in self.stored_rows)
 
     def last_stamp(self) -> int:
-        """Return the stamp of the latest change to any row, or 0 if there has been none."""
+        """Return the ID of the latest label, skip or clearing, or 0 if none. IDs only ever rise."""
         return int(self.database.read("SELECT coalesce(max(id), 0) FROM labels")[0][0])
 
     def close(self) -> None:
@@ -185,9 +185,9 @@ class LabelFile:
         self.database.write("REPLACE INTO settings VALUES (?, ?)", name, json.dumps(value))
 
     def write_row(self, record: RowRecord, row_id: int | None = None) -> int:
-        """Add a row, or replace the record of the row with `row_id`, and return the row's ID.
+        """Save a `record` of an input row's cells and position, and return its ID in the file.
 
-        It needs a `transaction`.
+        With `row_id`, it replaces the record that has that ID. Call this only inside `transaction`.
         """
         return self.database.write(
             "REPLACE INTO rows VALUES (?, ?, ?, ?, ?, ?)",
@@ -200,9 +200,10 @@ class LabelFile:
         )
 
     def append_entry(self, row_id: int, entry: Entry, replaces: Any) -> int:
-        """Append a change to the row with `row_id`, and return the new stamp that it gets.
+        """Append a label, skip or clearing of the row with `row_id`, and return the change's ID.
 
-        `replaces` is the input's own label for the row, or None. It needs a `transaction`.
+        `replaces` is the label that the input itself gives the row, or None. Call this only inside
+        `transaction`.
         """
         return self.database.write(
             "INSERT INTO labels (row, action, value, picked, replaces, marks) "
@@ -216,9 +217,10 @@ class LabelFile:
         )
 
     def write_replaced_label(self, stamp: int, replaces: Any) -> None:
-        """Record that the change with this `stamp` stands in for the input's label `replaces`.
+        """Record which of the input's own labels a saved change to a row overrides.
 
-        It needs a `transaction`.
+        `stamp` is the change's ID, and `replaces` is the label that the input gives that row, or
+        None. Call this only inside `transaction`.
         """
         statement = "UPDATE labels SET replaces = ? WHERE id = ?"
         self.database.write(statement, json.dumps(replaces), stamp)
@@ -291,7 +293,10 @@ def _prepare_tables(database: Connection, path: Path) -> None:
 
 
 def _is_earlier_copy(theirs: Connection, ours: Connection) -> bool:
-    """Return whether the history of labels in `theirs` is the beginning, or all, of `ours`."""
+    """Return whether the database `theirs` holds no change to a label that `ours` lacks.
+
+    Its history of changes must equal the start, or the whole, of our history.
+    """
     query = "SELECT id, row, action, value FROM labels ORDER BY id"
     their_history = theirs.execute(query).fetchall()
     our_history = ours.execute(query).fetchall()
@@ -314,7 +319,10 @@ def _translate_opening_errors(path: Path) -> Iterator[None]:
 
 
 def _parse_stored_rows(changes: list[Any]) -> list[StoredRow]:
-    """Return each row with its last change, given the result of the query `_SELECT_CHANGES`."""
+    """Return each labelled or skipped row with its last change, from a log of all the changes.
+
+    `changes` is the result of the SQL query `_SELECT_CHANGES`, the oldest change first.
+    """
     by_id: dict[int, StoredRow] = {}
     for row_id, stamp, action, value, picked, replaces, time, marks, *record in changes:
         parsed_marks = tuple(Mark(*mark) for mark in json.loads(marks or "[]"))
@@ -326,7 +334,12 @@ def _parse_stored_rows(changes: list[Any]) -> list[StoredRow]:
 def _parse_record(
     position: int, cells: str, keys: str | None, n_rows: int | None, opening: int
 ) -> RowRecord:
-    """Return a row's record from its columns in the file, where `cells` and `keys` are JSON."""
+    """Rebuild the saved record of an input row from its fields in the database.
+
+    `cells` is JSON for the row's cells, and `keys` for the sets of columns in which it was unique.
+    `position`, `n_rows` and `opening` are its index in the input, that input's length, and an ID of
+    that version of the input.
+    """
     parsed_keys = json.loads(keys or "null")
     if parsed_keys:
         parsed_keys = [tuple(key) for key in parsed_keys]

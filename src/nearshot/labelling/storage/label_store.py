@@ -82,10 +82,11 @@ class LabelStore:
         input_rows: InputRows,
         input_entries: Mapping[int, Entry],
     ) -> None:
-        """Find the file's rows in the input, and save what they look like there.
+        """Load the labels saved in `file`, match them with the input's rows, and update the file.
 
-        `input_entries` are the input's own labels, by position. `coding` limits the labels that can
-        be given, as a log link rules out negative numbers.
+        The file gets each matched row's present cells and position. `input_entries` are the input's
+        own labels, by position. `coding` may limit the labels that can be given: a target that is
+        learned on a log scale cannot be negative.
         """
         self.file = file
         self.kind = kind
@@ -121,9 +122,10 @@ class LabelStore:
 
     @property
     def unmatched_rows(self) -> list[StoredRow]:
-        """Return the stored labels whose rows were not found, and that a person would miss.
+        """Return the saved labels whose rows are not in the input any more, to warn the person of.
 
-        That leaves out any label that is merely the input's own, under its class's new name.
+        A label is left out if it came from the input, and was saved only because its class was
+        renamed.
         """
         renames = self.settings["renames"]
         return [
@@ -156,11 +158,11 @@ class LabelStore:
     def save_changes(
         self, changes: Changes, add_marks: Callable[[Changes], Changes] = dict
     ) -> None:
-        """Check and save a person's labels, skips and clearings: all of them, or none.
+        """Validate and save a person's labels, skips and clearings, by row: all of them, or none.
 
-        Each entry in `changes` must carry the stamp that its sender last saw on the row, or else
-        `ChangedElsewhereError` is raised. `add_marks` is given the entries once they have been
-        checked, and returns them as they are to be saved.
+        Each entry's `stamp` must be the ID of the row's last change, as its sender saw it, or else
+        `ChangedElsewhereError` is raised. `add_marks` may add notes to the validated entries, and
+        returns them as they are to be saved.
         """
         stale_rows = [row for row, new in changes.items() if new.stamp != self.entry(row).stamp]
         if stale_rows:
@@ -202,10 +204,11 @@ class LabelStore:
         return {name: saved.get(name, "") for name in names}
 
     def _write_matched_rows(self, matched: Mapping[int, StoredRow]) -> None:
-        """Update the file's records of the stored rows that were found at these positions.
+        """Update the file's records of labelled rows to what those rows look like in the input now.
 
-        That covers their cells and positions, and the input's labels that their entries replace.
-        It needs a transaction.
+        `matched` maps positions in the input to the saved rows found there. The update covers their
+        cells and positions, and the input's own labels that the saved ones override. Call this only
+        inside a transaction.
         """
         records = self.input_rows.build_records(list(matched), self._opening)
         for stored, record in zip(matched.values(), records, strict=True):
@@ -226,10 +229,11 @@ class LabelStore:
     def _save(
         self, changes: Changes, changed_absent_rows: Sequence[StoredRow] = (), **settings: object
     ) -> None:
-        """Write entries and settings to the file in one transaction, and then apply them here.
+        """Write labels and settings to the file in one transaction, and then apply them in memory.
 
-        `changed_absent_rows` are stored rows that the input lacks, each with its new entry. They
-        are only written.
+        `changes` has the new entries (labels, skips or clearings) by position in the input.
+        `changed_absent_rows` are saved rows that the input no longer has, each with its new entry.
+        Those are only written to the file.
         """
         new_rows = [row for row in changes if row not in self._id_by_row]
         new_ids = {}
@@ -253,9 +257,10 @@ class LabelStore:
 
 
 def _resolve_picked(old: Entry, new: Entry) -> str | None:
-    """Return how a row counts as having been picked, once its `old` entry gives way to `new`.
+    """Return the reason to record for why a row was labelled, as entry `new` replaces `old`.
 
-    The new entry says so, except that a row drawn at random stays so when its label is corrected.
+    It is the new entry's reason, such as "to learn". But a row that was drawn "at random" keeps
+    that reason when its label is corrected.
     """
     is_correction = old.value is not None and new.action in _ACTIONS_WITH_LABEL
     return old.picked if is_correction and old.picked == AT_RANDOM else new.picked

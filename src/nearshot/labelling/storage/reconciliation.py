@@ -39,9 +39,10 @@ class ReconciledLabels(NamedTuple):
 def reconcile_labels(
     file: LabelFile, kind: TargetKind, input_rows: InputRows, input_entries: Mapping[int, Entry]
 ) -> ReconciledLabels:
-    """Find the file's rows in the input, and work out which label counts for each row.
+    """Match the labels saved in `file` with the input's rows, and merge them with its own labels.
 
-    `input_entries` are the input's own labels, by position. The file is not changed.
+    `input_entries` are the input's own labels, by position. A saved label wins unless the input has
+    since given the row another. The file is not changed.
     """
     classes = dict(file.settings.get("classes", ()))
     renames = read_saved_renames(file, kind)
@@ -82,7 +83,10 @@ def reconcile_labels(
 def _restore_spellings(
     kind: TargetKind, input_entries: Mapping[int, Entry], known: Collection[str]
 ) -> dict[int, Any]:
-    """Return the input's labels by position, undoing any respelling of the `known` classes."""
+    """Return the input's labels by position, undoing any respelling of the `known` classes.
+
+    A spreadsheet may have saved the class 07 as 7, for example.
+    """
     input_classes = classes_in_values(kind, (entry.value for entry in input_entries.values()))
     spellings = find_respellings(input_classes, known)
     return {
@@ -91,10 +95,10 @@ def _restore_spellings(
 
 
 def _outranks_input(stored: StoredRow, input_label: Any, input_modified_time: float) -> bool:
-    """Return whether a stored row's entry counts in place of the label that the input gives it.
+    """Return whether a row's saved label, skip or clearing overrides the input's own label.
 
-    It does if the input's label is nothing new, being the one that the entry replaced or the
-    entry's own. It also does if the entry is newer than the input, and is more than a skip.
+    It does if `input_label` is nothing new: it is the label that the saved change overrode, or the
+    saved label itself. It also does if the change is newer than the input file, and is not a skip.
     """
     if any(is_same_label(input_label, label) for label in (stored.replaces, stored.entry.value)):
         return True
@@ -116,11 +120,12 @@ def _select_input_renames(
     matches: RowMatches,
     input_labels: Mapping[int, Any],
 ) -> Renames:
-    """Return those of the `renames` that apply to the input's own labels.
+    """Return those of the class `renames` that should be applied to the input's own labels.
 
-    An old name that is among the present `classes` again is taken to mean that class. The exception
-    is a renamed class whose name the input still uses in its old sense, which shows in a matched
-    row that keeps the name in the input though its stored label has lost it.
+    The input is never rewritten, so `input_labels` may use old names. A rename is left out if its
+    old name is one of the present `classes` again, since the input is then taken to mean that
+    class. But it is kept if some row in `matches` shows the old meaning: the input still gives it
+    the old name, and its saved label no longer has that name.
     """
     in_old_sense = set[str]()
     for row, stored in matches.rows.items():

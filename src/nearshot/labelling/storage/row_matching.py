@@ -31,9 +31,10 @@ class RowMatches(NamedTuple):
 def match_stored_rows(
     stored_rows: Sequence[StoredRow], input_rows: InputRows, input_labels: Mapping[int, Any]
 ) -> RowMatches:
-    """Return the position in the input of each stored row that can be identified for certain.
+    """Find the rows that were saved with the labels in an input that may have been edited since.
 
-    `input_labels` are the input's own labels, by position, which help to tell equal rows apart.
+    Only rows that can be identified for certain are matched. `input_labels` are the input's own
+    labels, by position, which help to tell equal rows apart.
     """
     comparisons = _compare_in_groups(stored_rows, input_rows)
     matched: dict[int, StoredRow] = {}
@@ -62,9 +63,10 @@ def match_stored_rows(
 
 
 def _compare_in_groups(stored_rows: Sequence[StoredRow], input_rows: InputRows) -> list[Comparison]:
-    """Return a comparison with the input for each group of rows that were last seen together.
+    """Group the rows saved with the labels, and return a comparison of each group with the input.
 
-    A group none of whose columns are in the input is left out.
+    A group's rows were last seen in the same version of the input, with the same columns. A group
+    none of whose columns are in the input now is left out.
     """
     # Where two stored rows claim one row, a label comes before a skip, and then the later one.
     by_precedence = sorted(
@@ -78,9 +80,10 @@ def _compare_in_groups(stored_rows: Sequence[StoredRow], input_rows: InputRows) 
 
 
 def _latest_column_names(comparisons: Sequence[Comparison]) -> ColumnNames:
-    """Return the input's name for each stored column, going by the rows that were seen last.
+    """Map each column name saved with the labels to that column's name in the input now.
 
-    If several comparisons are equally recent, the one with the most rows decides.
+    Each of the `comparisons` has such a map, for the rows saved from one version of the input. The
+    latest version decides or, among equals, the one with the most rows.
     """
     if not comparisons:
         return {}

@@ -47,15 +47,15 @@ _MAX_SHOWN_CHARACTERS = 11
 
 _SECONDS_PER_DAY = 86_400
 _ROUNDING_SLACK_SECONDS = 0.001
-"""It keeps a whole second, held as a fraction of a day, from being rounded down by a second."""
+"""A margin that keeps a whole second, held as a fraction of a day, from being rounded down."""
 
 
 def standardise_column(column: pl.Series) -> list[pl.Series]:
-    """Return the column as text in standard spelling, once for each way in which it can be read.
+    """Return a column as normalised text, so that it compares equal after a spreadsheet saved it.
 
     07 becomes 7, and 8/22/2024 becomes 2024-08-22. Text is put in lower case, with single spaces.
-    There are several readings only if the cells leave the locale open, as when none of them shows
-    whether 3/4/2024 is in March or in April.
+    The list has several versions only if the cells leave the locale open, as when none of them
+    shows whether 3/4/2024 is in March or in April.
     """
     text = _normalise_text(column)
     spellings = _parse_distinct_cells(text)
@@ -73,10 +73,10 @@ def standardise_column(column: pl.Series) -> list[pl.Series]:
 
 
 def list_rounded_forms(cell: str) -> list[str]:
-    """Return what a cell in standard spelling may become if a spreadsheet saves only what it shows.
+    """Return what a number or date may become if a spreadsheet saves only what it shows.
 
-    A date and time loses its seconds. A wide number gives several roundings, the most precise
-    first. Any other cell gives an empty list.
+    `cell` is a plain decimal or an ISO date. A date and time loses its seconds. A wide number gives
+    several roundings, the most precise first. Any other cell gives an empty list.
     """
     if re.fullmatch(_ISO_DATE_WITH_SECONDS, cell):
         without_seconds = cell[:-3]
@@ -87,10 +87,10 @@ def list_rounded_forms(cell: str) -> list[str]:
 
 
 def measure_precision(cells: pl.Series) -> pl.DataFrame:
-    """Return how precisely each of these cells, which are in standard spelling, is written.
+    """Return how precisely each of these cells is written, if it is a plain decimal or ISO date.
 
-    The column "length" has the characters of a number or a date, and "digits" has the significant
-    digits of a number. Both are null for other cells.
+    The column "length" counts the characters of a number or a date, and "digits" counts the
+    significant digits of a number. Both are null for other cells.
     """
     numbers = pl.when(pl.lit(cells).str.contains(_PLAIN_NUMBER)).then(cells)
     significant_digits = numbers.str.replace_all(r"\D", "").str.strip_chars("0")
@@ -107,9 +107,10 @@ def _normalise_text(column: pl.Series) -> pl.Series:
 
 
 def _parse_distinct_cells(text: pl.Series) -> dict[str, dict[_Convention, str]]:
-    """Return the cells that need respelling, each with its standard spelling by convention.
+    """Map each number, date or time in a local format to its normalised text under each locale.
 
-    The result is empty if all the column's numbers, dates and times are in standard form already.
+    For example, 3/4/2024 becomes 2024-03-04 if the month comes first, and 2024-04-03 if the day
+    does. The result is empty if the column has only plain decimals, ISO dates and words.
     """
     distinct = text.unique()
     candidates = distinct.filter(_could_be_values(distinct))
@@ -123,7 +124,10 @@ def _parse_distinct_cells(text: pl.Series) -> dict[str, dict[_Convention, str]]:
 
 
 def _best_fitting_conventions(spellings: dict[str, dict[_Convention, str]]) -> list[_Convention]:
-    """Return the conventions that can read the most cells, given each cell's spellings by them."""
+    """Return the locale conventions (decimal mark and date order) that can parse the most cells.
+
+    `spellings` maps each cell to its normalised text under every convention that can parse it.
+    """
     n_readable = {
         convention: sum(convention in by_convention for by_convention in spellings.values())
         for convention in _CONVENTIONS
@@ -143,9 +147,10 @@ def _could_be_values(text: pl.Series) -> pl.Series:
 
 
 def _parse_cell(cell: str) -> dict[_Convention, str]:
-    """Return the standard spelling of a number, date or time, under each convention that fits it.
+    """Return a number, date or time as normalised text, under each locale convention that fits.
 
-    Any other cell gives an empty dict.
+    A convention is a decimal mark and an order of day and month. The text is a plain decimal, an
+    ISO date or a number of seconds. Any other cell gives an empty dict.
     """
     number_by_mark = parse_number(cell.upper())
     if number_by_mark:
@@ -174,18 +179,21 @@ def _parse_cell(cell: str) -> dict[_Convention, str]:
 
 
 def _format_number(value: float, digits: int = _SPREADSHEET_DIGITS) -> str:
-    """Return a number rounded to so many significant `digits`, as text with no exponent."""
+    """Return a number rounded to this many significant `digits`, as text with no exponent."""
     return np.format_float_positional(float(f"{value:.{digits}g}"), trim="-")
 
 
 def _format_date(days: float) -> str:
-    """Return the moment so many `days` after the start of 1970, as "YYYY-MM-DD HH:MM:SS"."""
+    """Return the moment this many `days` after the start of 1970, as "YYYY-MM-DD HH:MM:SS"."""
     seconds = math.floor(days * _SECONDS_PER_DAY + _ROUNDING_SLACK_SECONDS)
     return str(datetime(1970, 1, 1) + timedelta(seconds=seconds))
 
 
 def _strip_zeros(text: pl.Series) -> pl.Series:
-    """Return cells without the zeros that pad a number, or that end the time of a date."""
+    """Return cells without needless zeros: 007 becomes 7, and 1.50 becomes 1.5.
+
+    A date also loses zero seconds, and a time of midnight.
+    """
     return (
         text.str.replace(r"^(-?)0+(\d+(?:\.\d+)?)$", "$1$2")  # 007
         .str.replace(r"^(-?\d+)(?:(\.\d*[1-9])0+|\.0+)$", "$1$2")  # 1.50 and 7.0

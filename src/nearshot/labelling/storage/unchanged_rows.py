@@ -13,7 +13,7 @@ from nearshot.labelling.storage.comparison import Comparison
 from nearshot.labelling.storage.label_file import StoredRow
 
 _MAX_CHANCE_OF_SAME_ORDER = 1e-3
-"""The input has kept its order if chance would so rarely leave every stored row in its place."""
+"""The input kept its order if a shuffle is less likely than this to leave stored rows in place."""
 _MIN_SHARE_EXPORTED = 0.2
 """Even an old export holds more than this share of the labels. Fewer may have been typed in."""
 _LABEL_RELATIVE_TOLERANCE = 1e-8
@@ -43,10 +43,12 @@ def find_unchanged_rows(
     input_labels: Mapping[int, Any],
     matched: Mapping[int, StoredRow],
 ) -> dict[int, StoredRow]:
-    """Return, by position in the input, the stored rows that it still has in these `columns`.
+    """Find the rows saved with the labels that the input still has, unchanged in `columns`.
 
-    `input_labels` are the input's own labels, by position. `matched` has the stored rows that have
-    been found already, also by position. Neither they nor their positions are used again.
+    `comparison` sets the saved rows beside the input's. The result, like `matched`, maps positions
+    in the input to saved rows. Those in `matched` were found already, and neither they nor their
+    positions are used again. `input_labels`, the input's own labels by position, help to tell
+    identical rows apart.
     """
     claims = _collect_claims(comparison, columns, matched)
     has_kept_order = _has_kept_order(claims, n_rows=len(comparison.input_rows))
@@ -66,7 +68,11 @@ def is_same_label(first: Any, second: Any) -> bool:
 def _collect_claims(
     comparison: Comparison, columns: Sequence[str], matched: Mapping[int, StoredRow]
 ) -> list[_Claim]:
-    """Return a claim for each stored row, not yet `matched`, that has an equal in `columns`."""
+    """Return each saved row with the positions of the input's rows that equal it in `columns`.
+
+    Such a pair is a claim. `comparison` has the rows that were saved with the labels. Those that
+    are `matched` already, or equal no row, are left out.
+    """
     matched_ids = {stored.id for stored in matched.values()}
     closest_rows = comparison.find_closest_rows(columns)
     copies_as_sets: dict[int, set[int]] = {}
@@ -82,9 +88,10 @@ def _collect_claims(
 
 
 def _has_kept_order(claims: list[_Claim], n_rows: int) -> bool:
-    """Return whether every claimed row is at its old position, and that is unlikely by chance.
+    """Return whether the input seems not to have been reordered since the labels were saved.
 
-    `n_rows` is the length of the input.
+    Each claim is a saved row with the input's rows that equal it. Every saved row must have an
+    equal at its old position, and that must be unlikely by chance among the input's `n_rows`.
     """
     probability_if_shuffled = math.prod(len(claim.copies) / n_rows for claim in claims)
     are_in_place = all(claim.is_in_place for claim in claims)
@@ -92,9 +99,10 @@ def _has_kept_order(claims: list[_Claim], n_rows: int) -> bool:
 
 
 def _drop_ambiguous_claims(claims: list[_Claim], comparison: Comparison) -> list[_Claim]:
-    """Return the claims without those whose copies differ in a column that the input has gained.
+    """Return the `claims` without those whose matching rows differ in a new column of the input.
 
-    Such a column shows that rows which looked equal were different, but not which was labelled.
+    A claim is a row saved with the labels, together with the input's rows that equal it. A new
+    column may show that rows which looked equal were different, but not which was labelled.
     """
     input_rows = comparison.input_rows
     new_columns = [name for name in input_rows.readings if name not in comparison.pairs]
@@ -116,9 +124,11 @@ class _CopyAssignment:
         *,
         has_kept_order: bool,
     ) -> None:
-        """Start with the positions in `matched` taken. `input_labels` are by position too.
+        """Prepare to match rows saved with the labels to identical rows of the input, one to one.
 
-        `has_kept_order` says that the input was not sorted, so old positions can be trusted.
+        The positions in `matched` are taken already. `input_labels` are the input's own labels, by
+        position. `has_kept_order` says that the input was not sorted, so old positions can be
+        trusted.
         """
         self._input_labels = input_labels
         self._has_kept_order = has_kept_order
@@ -127,9 +137,11 @@ class _CopyAssignment:
         """For a list of copies and a label, the copies with that label, as a stack to take from."""
 
     def assign(self, claims: list[_Claim]) -> dict[int, StoredRow]:
-        """Return, by position in the input, the claims' stored rows for which a rule finds a copy.
+        """Give each saved row one of the input's rows that equal it, and return them by position.
 
-        Each rule goes through all the claims before the next begins. Earlier claims go first.
+        Each claim is a saved row with the positions of its equals. A series of rules, the surest
+        first, choose among those by position and by the input's own labels. Each rule goes through
+        all the claims in order before the next begins. A row that no rule places is left out.
         """
         rules: list[_Rule] = [
             self._try_old_position,
@@ -154,9 +166,10 @@ class _CopyAssignment:
         return matches
 
     def _is_export(self, claims: list[_Claim]) -> bool:
-        """Return whether stored labels have been written into the input since it was last opened.
+        """Return whether saved labels were exported into the input since it was last opened.
 
-        A copy may have had its label all along, so rows without copies are the better evidence.
+        Each claim is a saved row with the input's rows that equal it. One of several equal rows may
+        have had that label all along, so rows with a single equal are the better evidence.
         """
         new_labels = [
             claim
@@ -170,59 +183,84 @@ class _CopyAssignment:
         return bool(new_labels) and all(map(self._shows_stored_label, new_labels))
 
     def _shows_stored_label(self, claim: _Claim) -> bool:
-        """Return whether the input gives the stored row's label to any of its copies."""
+        """Return whether the input itself shows the label that was saved for a row.
+
+        `claim` has the saved row and the input's rows that equal it. Any one of those will do.
+        """
         return any(self._has_label(row, claim.stored.entry.value) for row in claim.copies)
 
     def _try_exported_position(self, claim: _Claim) -> int | None:
-        """Return the row's old position, if a copy stands there that has the stored label."""
+        """Return the saved row's old position, if the row there equals it and has its saved label.
+
+        Otherwise return None. This finds a row in an input into which the labels were exported.
+        """
         row = claim.stored.record.position
         label = claim.stored.entry.value
         is_exported = label is not None and self._has_label(row, label)
         return row if claim.is_in_place and is_exported else None
 
     def _try_exported_copy(self, claim: _Claim) -> int | None:
-        """Return a free copy that has the stored label, or None if the stored row has no label."""
+        """Return the position of an unmatched input row with the saved row's cells and label.
+
+        The result is None if there is none, or if the saved row has no label. This finds a row in
+        an input into which the labels were exported.
+        """
         if claim.stored.entry.value is None:
             return None
         return self._try_copy_with_same_entry(claim)
 
     def _try_old_position(self, claim: _Claim) -> int | None:
-        """Return the row's old position, if a copy stands there that seems to be the row itself.
+        """Return the saved row's old position, if the input's row there seems to be the same row.
 
-        It does if the input has kept its order, or gives it the label that it gave the row before.
+        It must have the same cells. Also, the input must have kept its order, or have the same
+        label of its own there as before. Otherwise the result is None.
         """
         row = claim.stored.record.position
         is_itself = self._has_kept_order or self._has_label(row, claim.stored.replaces)
         return row if claim.is_in_place and is_itself else None
 
     def _try_copy_with_replaced_label(self, claim: _Claim) -> int | None:
-        """Return a free copy that the input labels, or leaves empty, as it did the row before."""
+        """Return the position of an unmatched input row that looks as the saved row last did.
+
+        It has the same cells, and the same label in the input itself, or the same lack of one. The
+        result is None if there is no such row.
+        """
         return self._find_free_copy(claim.copies, claim.stored.replaces)
 
     def _try_copy_with_same_entry(self, claim: _Claim) -> int | None:
-        """Return a free copy with the stored label, or with no label if the stored row has none."""
+        """Return the position of an unmatched input row with the saved row's cells and label.
+
+        If the saved row has no label, the input's row must have none. The result is None if there
+        is no such row.
+        """
         return self._find_free_copy(claim.copies, claim.stored.entry.value)
 
     def _try_copy_before_export(self, claim: _Claim) -> int | None:
-        """Return a free copy with no label, if the row was last seen with its label in the input.
+        """Return the position of an unmatched, unlabelled input row with the saved row's cells.
 
-        That finds a row of an export again in the input from which the export was made.
+        This applies only if the row was last seen in a file that held its label, such as an export.
+        It finds the row again in the file from which the export was made. Otherwise the result is
+        None.
         """
         if not is_same_label(claim.stored.entry.value, claim.stored.replaces):
             return None
         return self._find_free_copy(claim.copies, label=None)
 
     def _try_only_copy(self, claim: _Claim) -> int | None:
-        """Return the row's only equal in the input, unless it had copies when it was last seen."""
+        """Return the position of the only input row that equals the claim's saved row.
+
+        The result is None if several do, or if the row had duplicates when it was last seen.
+        """
         had_copies = claim.stored.record.keys == []  # None means that it was not recorded.
         if len(claim.copies) > 1 or had_copies:
             return None
         return claim.copies[0]
 
     def _find_free_copy(self, copies: list[int], label: Any) -> int | None:
-        """Return the first of the `copies` that is not taken and has this label in the input.
+        """Return the first of `copies` that is still unmatched and has this `label` in the input.
 
-        A `label` of None asks for a copy with no label. The result is None if there is none.
+        `copies` are the positions of identical rows. A `label` of None asks for a row with no
+        label. The result is None if there is none.
         """
         key = (id(copies), repr(label))
         if key not in self._free_copies:

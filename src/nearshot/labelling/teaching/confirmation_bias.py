@@ -22,7 +22,7 @@ from nearshot.targets.coder import INTERVAL_LEVEL
 from nearshot.targets.notation import Array
 
 _MIN_LABELS = 10
-"""The bias is estimated only with so many confirmations, and so many labels from outside review.
+"""The fewest confirmations, and the fewest labels from outside review, to estimate the bias from.
 
 Fewer confirmations do no harm, and fewer other labels say too little.
 """
@@ -50,9 +50,10 @@ class ConfirmationBias:
     ) -> float:
         """Return the factor by which to multiply the unlabelled rows' probabilities of a mistake.
 
-        It is 1 if the person corrected as many answers as were expected to be wrong, since they
-        then did not pick out the right ones. `is_unlabelled` is a mask of the pool's rows, and
-        `tolerance` is how far off a number may be and still be right.
+        A person who reviews `predictions` and confirms only right ones makes the model too sure of
+        the rest, and the factor corrects for that. It is 1 if they corrected as many predictions as
+        were expected to be wrong. `is_unlabelled` is a mask of all the rows, and `tolerance` is how
+        far off a number may be and still be right.
         """
         snapshot = predictions.snapshot
         picks = [entry.picked for entry in snapshot.entries]
@@ -86,7 +87,10 @@ class ConfirmationBias:
         return _solve_for_factor(probabilities, total=model_total + overlooked)
 
     def _expected_mistakes(self, model: Model, rows: RowIndices, tolerance: float | None) -> float:
-        """Return the number of mistakes that a model expects in these rows, going by a sample."""
+        """Return the number of mistakes that a model expects in these rows, going by a sample.
+
+        `tolerance` is how far off a predicted number may be and still be right.
+        """
         sample = np.random.default_rng(0).permutation(rows)[:_MAX_SAMPLE_ROWS]
         uncertainty = self._pool.predict(model, sample).uncertainty(INTERVAL_LEVEL)
         probabilities = model.options.kind.scorer.error_probabilities(uncertainty, tolerance)

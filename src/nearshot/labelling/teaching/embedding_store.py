@@ -56,7 +56,10 @@ class EmbeddingStore:
         return vectors_by_encoder
 
     def add(self, encoder_key: EncoderKey, vectors: dict[str, Vector]) -> None:
-        """Append one encoder's vectors to the file, each under the content that it embeds."""
+        """Append one encoder's `vectors` to the temporary file that caches embeddings.
+
+        Each is keyed by what it embeds: a text, or an image's digest.
+        """
         for content, vector in vectors.items():
             data = np.asarray(vector, np.float32).tobytes()
             with self._lock:
@@ -66,7 +69,10 @@ class EmbeddingStore:
                     self._spans[encoder_key][content] = start, len(data)
 
     def _read(self, encoder_key: EncoderKey, contents: list[str]) -> dict[str, Vector]:
-        """Return one encoder's vector for each of these contents that is in the file."""
+        """Return one encoder's cached vector for each of the `contents` that has one.
+
+        A content is a text, or an image's digest.
+        """
         spans = self._spans[encoder_key]
         vectors = {}
         for content in contents:

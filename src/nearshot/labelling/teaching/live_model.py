@@ -20,13 +20,13 @@ _N_RECENT_MODELS = 3
 
 # Up to these numbers of labels, each kind of change is quick enough for a person to wait for.
 _MAX_LABELS_TO_FIT = 10
-"""For fitting a first model from scratch."""
+"""The most labels with which a first model is fitted while a person waits."""
 _MAX_LABELS_TO_REPLACE = 1000
-"""For conditioning a tuned model on a different set of examples."""
+"""The most labels with which a tuned model is given a different set of examples at once."""
 _MAX_LABELS_TO_EXTEND = 2000
-"""For adding examples to those that a model has."""
+"""The most labels with which examples are added to a model at once."""
 _MAX_NEW_LABELS = 20
-"""For the labels that are new in either of those two changes."""
+"""The most labels that may be new when a model's examples are replaced or added to at once."""
 
 
 class SnapshotModel(NamedTuple):
@@ -66,8 +66,8 @@ class LiveModel:
     def retune(self, snapshot: LabelSnapshot) -> SnapshotModel | None:
         """Return a model of the snapshot's labels, tuned afresh if they have changed enough.
 
-        The result is None if there is too little to learn from. The slow work is done without the
-        lock, so it holds up no call to `update`.
+        Tuning chooses the model's hyperparameters. The result is None if there is too little to
+        learn from. The slow work is done without the lock, so it holds up no call to `update`.
         """
         with self._lock:
             tuned_on = self._tuned_on
@@ -112,7 +112,7 @@ class LiveModel:
         return fit_if_possible(options, training_set)
 
     def _extend(self, base: SnapshotModel, snapshot: LabelSnapshot) -> Model:
-        """Return the model of `base`, with the labels that `snapshot` appends to its examples."""
+        """Return the model of `base`, with the newer labels in `snapshot` added as examples."""
         n_known = len(base.snapshot.rows)
         if n_known == len(snapshot.rows):
             return base.model
@@ -138,7 +138,10 @@ class LiveModel:
         return SnapshotModel(snapshot, model)
 
     def _build_options(self, snapshot: LabelSnapshot) -> Options:
-        """Return the pool's options with the snapshot's classes, if it has at least two."""
+        """Return the options for fitting a model, with the classes that `snapshot` lists.
+
+        The classes are left out if there are fewer than two.
+        """
         classes = dict(snapshot.classes) if len(snapshot.classes) > 1 else {}
         return replace(self._pool.options, classes=classes)
 
@@ -158,12 +161,20 @@ class LiveModel:
 def _find_model_to_extend(
     snapshot: LabelSnapshot, recent: list[SnapshotModel]
 ) -> SnapshotModel | None:
-    """Return the `recent` model with the most labels that the snapshot only adds to, if any."""
+    """Return the one of the `recent` models that needs fewest labels added to match `snapshot`.
+
+    Its labels must be the first ones of the snapshot, with the same classes. The result is None if
+    no model's are.
+    """
     extendable = [kept for kept in recent if snapshot.extends(kept.snapshot)]
     return max(extendable, key=lambda kept: len(kept.snapshot.rows), default=None)
 
 
 def _needs_tuning(tuned_on: LabelSnapshot, snapshot: LabelSnapshot) -> bool:
-    """Return whether a snapshot has other classes than `tuned_on`, or far more or fewer labels."""
+    """Return whether the model's hyperparameters should be tuned again for the `snapshot`.
+
+    They should if it has other classes than `tuned_on`, the labels of the last tuning, or far more
+    or fewer labels.
+    """
     fewer, more = sorted([len(tuned_on.rows), len(snapshot.rows)])
     return tuned_on.classes != snapshot.classes or more > _RETUNE_GROWTH * fewer

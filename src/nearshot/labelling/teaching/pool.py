@@ -33,9 +33,9 @@ from nearshot.targets.kind import TargetKind
 from nearshot.wording import Option
 
 _MAX_SAMPLE_ROWS = 2000
-"""The encoders are chosen, and the plain columns scaled, from a sample of at most so many rows."""
+"""The most rows that are sampled to choose the encoders and to scale the other columns."""
 _ORDER_SALT = 1
-"""It is added to the seed, so that the order of the rows differs from other draws by key."""
+"""An offset to the seed, so that the order of the rows differs from other draws by key."""
 
 
 class RowsWithoutText(Notice):
@@ -96,15 +96,19 @@ class Pool:
         return len(self.table)
 
     def random_order(self) -> RowIndices:
-        """Return the first copy of each row that is not blank, in a seeded random order."""
+        """Return the positions of the distinct rows that are not blank, in a seeded random order.
+
+        Of identical rows, only the first is included.
+        """
         order = shuffle_distinct_rows(self.keys, _ORDER_SALT + self.options.seed)
         return order[~self.is_blank[order]]
 
     def prepare_features(self, encoders: Sequence[EncoderIdentity] = ()) -> None:
-        """Choose the encoders, unless `encoders` are given, and fit the plain columns' scaling.
+        """Choose the encoders, unless `encoders` are given, and fit the other columns' scaling.
 
-        Encoders may have to be downloaded. Afterwards, `options` make any model read its examples
-        in the way that the whole pool is read.
+        Encoders embed texts and images, and may have to be downloaded. This also fixes the columns'
+        types in `self.options`, so that a model of a few labelled rows reads them as all the rows
+        are read.
         """
         options = self.options
         sample = self.table.take(self.random_order()[:_MAX_SAMPLE_ROWS])
@@ -141,7 +145,7 @@ class Pool:
         return self._plain_featurizer is None or self._plain_featurizer.scaling is None
 
     def check_texts(self) -> None:
-        """Give notice of any texts in the pool that its encoders read badly."""
+        """Warn the user of any texts in the rows that the chosen text encoders cannot read well."""
         embedder = self.options.make_embedder()
         text_encoders = [
             (embedder.load_encoder(identity), identity.reading)
@@ -197,7 +201,10 @@ class Pool:
         return predict_rows(model, table, vectors)
 
     def compute_features(self, table: Table) -> PoolFeatures:
-        """Return the plain features and the embeddings of a table that has the pool's columns."""
+        """Return the features of a table that has the same columns as the rows to be labelled.
+
+        They are the embeddings of its texts and images, and the scaled values of its other columns.
+        """
         embedder = self.options.make_embedder(self.embed(table))
         if self._plain_featurizer is None:
             plain = torch.zeros(len(table), 0)
@@ -215,7 +222,10 @@ class Pool:
         return PoolFeatures(plain, blocks)
 
     def _report_rows_without_text(self) -> None:
-        """Give notice of rows whose texts are all empty, but which count for their other cells."""
+        """Warn the user of rows whose text columns are all empty, but whose other cells are not.
+
+        Such rows do not count as blank, so they are still offered for labelling.
+        """
         text_names = [column.name for column in self._encoded_columns]
         other_names = [
             column.name for column in self.columns or () if column.name not in text_names

@@ -27,7 +27,7 @@ from nearshot.targets.notation import Array
 
 _ROWS_PER_BATCH = 500
 _MIN_EXAMPLES_TO_JUDGE = 4
-"""A label can look wrong only if its class has at least so many examples, counting its own row."""
+"""A label can look wrong only if its class has at least this many examples, its own included."""
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,10 @@ class PoolPredictions:
     def compute(
         cls, pool: Pool, snapshot: LabelSnapshot, model: Model, rows: RowIndices
     ) -> "PoolPredictions":
-        """Predict the pool's `rows` with a model of the snapshot's labels.
+        """Predict some rows of `pool` with a `model` that learned from the labels in `snapshot`.
 
-        `rows` are the first copies of distinct rows. Their other copies get the same answers.
+        `rows` has the position of the first of each set of identical rows to predict. The others in
+        the set get the same prediction.
         """
         is_unlabelled = ~np.isin(np.arange(len(pool)), snapshot.rows)
         n_unlabelled_copies = np.bincount(pool.first_copy[is_unlabelled], minlength=len(pool))
@@ -94,7 +95,10 @@ class HeldOutAnswers:
 
     @classmethod
     def compute(cls, predictions: PoolPredictions) -> "HeldOutAnswers":
-        """Answer each example of the predictions' model without its own label, where possible."""
+        """Cross-validate the model behind `predictions`: predict each example without its label.
+
+        The result holds no rows if there are too few examples for that.
+        """
         if not can_cross_validate(predictions.model):
             return cls(predictions, np.arange(0), None)
         try:
@@ -106,7 +110,10 @@ class HeldOutAnswers:
 
     @cached_property
     def is_judged(self) -> NDArray[np.bool_]:
-        """Return, for each of `rows`, whether its class has enough examples to judge its label."""
+        """Return a mask of the cross-validated rows whose labels can be judged right or wrong.
+
+        A row's class must have enough examples for that.
+        """
         if self.out_of_fold is None:
             return np.zeros(0, dtype=bool)
         coder = self.out_of_fold.scorer.coder
@@ -137,7 +144,11 @@ class HeldOutAnswers:
 
 
 def _index_by_first_copy(pool: Pool, rows: RowIndices) -> RowIndices:
-    """Return, for each row of the pool, the index of its first copy in `rows`, or −1 if absent."""
+    """Return, for each row of `pool`, the index in `rows` of the row that stands for it, or −1.
+
+    Identical rows are all stood for by the first of them, and `rows` holds positions of such first
+    rows.
+    """
     indices = np.full(len(pool), -1)
     indices[rows] = np.arange(len(rows))
     return indices[pool.first_copy]

@@ -59,9 +59,10 @@ class RowAnswers:
         return cls(kind, ~pool.is_blank, values, {CONFIDENCE: confidence}, totals)
 
     def error_probabilities(self, tolerance: float | None) -> Array:
-        """Return the probability that each answer is wrong, scaled up by `error_factor`.
+        """Return the probability that each row's prediction is wrong.
 
-        `tolerance` is how far off a number may be and still be right.
+        It is the model's own, times `error_factor`, which corrects for overconfidence. `tolerance`
+        is how far off a number may be and still be right.
         """
         probabilities = self.kind.scorer.error_probabilities(self.uncertainty, tolerance)
         probabilities = probabilities.clip(_MIN_ERROR_PROBABILITY)
@@ -78,12 +79,13 @@ class RowAnswers:
         return self.uncertainty[LOWER] - self.uncertainty[UPPER]
 
     def with_labels_of_copies(self, pool: Pool, snapshot: LabelSnapshot) -> "RowAnswers":
-        """Return these answers, corrected by the labels that copies of each row have.
+        """Return these predictions, corrected by the labels that identical rows have.
 
-        A text or an image takes its copies' commonest label. Equal rows of a table often differ in
-        their labels, so they keep the model's answer. Either way, the confidence is at most the
-        share of the labelled copies that agree, though a table's row needs two of them for that.
-        Numeric answers are left as they are.
+        `pool` has the rows, and `snapshot` the labels. A text or an image takes its copies'
+        commonest label. Equal rows of a table often differ in their labels, so they keep the
+        model's prediction. Either way, the confidence is capped at the share of the labelled copies
+        that agree with it. For a table, the cap needs at least two labelled copies. Predicted
+        numbers are left as they are.
         """
         if CONFIDENCE not in self.uncertainty:
             return self
@@ -106,7 +108,8 @@ class RowAnswers:
     ) -> "RowAnswers":
         """Return these answers, with other `values` and `uncertainty` at the positions `rows`.
 
-        The result has the same `class_totals`, and a `error_factor` of 1.
+        The result has the same expected count of each class, and an `error_factor` of 1, so its
+        probabilities of a mistake are not scaled up.
         """
 
         def overwrite(old: Array, new: Array) -> Array:
@@ -125,7 +128,11 @@ class RowAnswers:
 
 
 def _group_labelled_copies(pool: Pool, snapshot: LabelSnapshot) -> dict[int, list[int]]:
-    """Return the snapshot's indices of the labelled rows that have copies, by first copy."""
+    """Group the labelled rows that occur more than once in `pool` by which row they repeat.
+
+    Each key is the position of the first of some identical rows. Its value lists those of them that
+    are labelled, as indices into `snapshot.rows`.
+    """
     n_copies = np.bincount(pool.first_copy)
     groups = defaultdict[int, list[int]](list)
     for index, first_copy in enumerate(pool.first_copy[list(snapshot.rows)].tolist()):

@@ -23,7 +23,7 @@ _MIN_DOUBT = 1e-12
 _NOISE_VARIANCE = 0.3
 """The noise in a label, as the Gaussian process assumes it. The kernel's own variance is 1."""
 _MAX_LABELLED_ROWS = 2000
-"""Beyond about so many labelled rows, the kernel includes only every second one, and so on."""
+"""Beyond about this many labelled rows, the kernel includes only every second one, and so on."""
 _SAMPLE_SALT = 2
 _SALT_PER_LABEL = 7919
 """A prime by which the salt moves on with each label, so that each shortlist is a fresh sample."""
@@ -45,12 +45,16 @@ class Herding:
     def gains(self, weights: Tensor) -> Tensor:
         """Return how much a label on each candidate would raise the candidates' total coverage.
 
-        `weights` say how much each candidate counts in that total.
+        A candidate row's coverage is its largest similarity to any labelled row. `weights` say how
+        much each candidate counts in the total.
         """
         return weights @ (self._kernel - self._coverage[:, None]).clamp_min_(0)
 
     def observe(self, index: int) -> None:
-        """Count the candidate at `index` as labelled, which raises the coverage of rows like it."""
+        """Count the candidate at `index` as labelled, which raises the coverage of rows like it.
+
+        A row's coverage is its largest similarity to any labelled row.
+        """
         self._coverage = self._coverage.maximum(self._kernel[index])
 
 
@@ -70,12 +74,13 @@ class VarianceReduction:
     def gains(self, weights: Tensor) -> Tensor:
         """Return how much a label on each candidate would lower the candidates' total variance.
 
-        `weights` say how much each candidate counts in that total.
+        The variance is that of a Gaussian process at the candidate rows. `weights` say how much
+        each candidate counts in the total.
         """
         return weights @ self._covariance.square() / (self._covariance.diagonal() + _NOISE_VARIANCE)
 
     def observe(self, index: int) -> None:
-        """Count the candidate at `index` as labelled, by conditioning the covariance on it."""
+        """Count the row at `index` as labelled, by conditioning the Gaussian process on it."""
         row = self._covariance[index]
         self._covariance = self._covariance - row.outer(row) / (row[index] + _NOISE_VARIANCE)
 
@@ -102,8 +107,9 @@ class Shortlist:
         labelled: list[Table],
         size: int,
     ) -> None:
-        """Draw at most `size` of the pool's `rows`, for which the model has these `margins`.
+        """Sample at most `size` of the pool's `rows` as candidates to label, favouring unsure ones.
 
+        `margins` says, for each of `rows`, how far the `model` is from predicting something else.
         `labelled` holds the rows that have labels already, or soon will.
         """
         n_labelled = sum(map(len, labelled))
@@ -160,12 +166,19 @@ class Shortlist:
         return picked
 
     def _compute_doubts(self, margins: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Return a positive weight for each margin, which is 1 at zero and falls from there."""
+        """Return a weight for each row that is higher the less sure the model is of it.
+
+        `margins` says how far the model is from predicting something else. The weight is 1 at a
+        margin of zero, and decays exponentially.
+        """
         return np.exp(-_DOUBT_DECAY * margins / self._typical_margin) + _MIN_DOUBT
 
 
 def _typical_margin(margins: NDArray[np.float64]) -> float:
-    """Return a non-zero scale for these margins: their median, or else their mean, or else 1."""
+    """Return a non-zero scale for these margins: their median, or else their mean, or else 1.
+
+    A margin is how far the model is from predicting something else for a row.
+    """
     return float(np.median(margins)) or float(margins.mean()) or 1.0
 
 

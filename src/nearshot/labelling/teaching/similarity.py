@@ -26,10 +26,11 @@ _MIN_SCALE = 1e-6
 
 
 def compute_kernel(pool: Pool, tables: list[Table], model: Model | None) -> Tensor:
-    """Return the similarity, from 0 to 1, between every two rows of these tables taken in order.
+    """Return the similarity, from 0 to 1, between every two rows of the stacked `tables`.
 
-    The shape is (rows, rows). The first table's rows are the reference for what a typical distance
-    is. With a `model`, embedded rows are also the more alike the closer its outputs for them are.
+    The shape is (rows, rows). `pool` computes the rows' features, and distances are scaled by those
+    within the first table. With a `model`, texts and images also count as more alike if its outputs
+    for them are close.
     """
     n_reference = len(tables[0])
     tables = [table for table in tables if len(table)]
@@ -58,10 +59,10 @@ def compute_kernel(pool: Pool, tables: list[Table], model: Model | None) -> Tens
 
 
 def _stack_block(parts: Sequence[tuple[str, Tensor]], n_reference: int) -> Tensor:
-    """Return one block of embeddings for all the tables' rows, centred, normalised and weighted.
+    """Stack several tables' embeddings of one kind, then centre, normalise and weight them.
 
-    `parts` has the block's name and its vectors for each table. The centre is the mean of the first
-    `n_reference` rows.
+    `parts` has, for each table, the name of that kind of embedding and the rows' vectors. The name
+    decides the weight. The centre is the mean of the first `n_reference` rows.
     """
     name, _ = parts[0]
     x = torch.cat([vectors for _, vectors in parts])

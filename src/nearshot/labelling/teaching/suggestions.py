@@ -22,11 +22,11 @@ from nearshot.progress import collect_with_progress
 from nearshot.wording import Option
 
 _MAX_PREDICTED_ROWS = 20_000
-"""The model is asked about at most so many candidates, unless the batch is very large."""
+"""The model is asked about at most this many candidates, unless the batch is very large."""
 _MIN_CANDIDATES_PER_PICK = 4
 _SHORTLIST_SIZE = 600
 _PICKS_PER_SHORTLIST = 150
-"""After so many picks, a fresh shortlist is drawn."""
+"""After this many picks, a fresh shortlist is drawn."""
 _ROWS_PER_BATCH = 1000
 
 
@@ -40,9 +40,10 @@ def check_batch_size(n: object, flag: str = "number") -> None:
 
 
 def is_informative(model: Model) -> bool:
-    """Return whether a model has anything to tell rows apart by.
+    """Return whether a model can predict different things for different rows.
 
-    It needs enough examples, such as some of two classes, or else class names that it trusts.
+    It needs enough examples, such as some of two classes. Failing that, it must give some weight to
+    zero-shot evidence from the classes' names.
     """
     has_enough_examples = model.options.kind.notation.is_enough_to_fit(model.training_set.y)
     return has_enough_examples or model.tuning.trust.is_nonzero
@@ -135,7 +136,10 @@ def choose_rows(
 
 
 def _predict_margins(pool: Pool, model: Model, rows: RowIndices) -> NDArray[np.float64]:
-    """Return how far the model is from another answer in each of these rows, showing progress."""
+    """Return the model's margin, its distance from another prediction, at the pool's `rows`.
+
+    A progress bar is shown meanwhile.
+    """
     batches = np.array_split(rows, math.ceil(len(rows) / _ROWS_PER_BATCH))
     margins = (pool.predict(model, batch).margins() for batch in batches)
     return np.concatenate(collect_with_progress("Weighing rows", margins, len(batches)))

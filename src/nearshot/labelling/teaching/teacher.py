@@ -19,7 +19,7 @@ from nearshot.labelling.teaching.shortlist import Shortlist
 
 _SHORTLIST_SIZE = 400
 _N_RESCORED = 32
-"""Before each pick, so many of the best shortlisted rows are predicted by the newest model."""
+"""Before each pick, this many of the best shortlisted rows are predicted by the newest model."""
 
 # These make a batch of rows that takes about a second to encode.
 _CHARACTERS_PER_BATCH = 20_000
@@ -74,8 +74,8 @@ class Teacher:
     def new_row_mask(self) -> NDArray[np.bool_]:
         """Return a mask of the pool's rows that are worth offering for a label.
 
-        Each is the first copy of a row that is not blank, and none of whose copies has been
-        labelled or skipped.
+        Each is the first of its set of identical rows, and is not blank. No row of that set has
+        been labelled or skipped.
         """
         pool = self.pool
         touched = [row for row, entry in self._store.entries.items() if entry.action != "clear"]
@@ -105,15 +105,18 @@ class Teacher:
         return answers if snapshot.has_only_classes(self._store.classes) else None
 
     def current_predictions(self) -> PoolPredictions | None:
-        """Return the model's latest predictions, or None if there are none or a class is gone."""
+        """Return the model's latest predictions for the rows, or None if there are none.
+
+        It is also None if a class has been renamed or removed since they were made.
+        """
         return self.predictions if self.answers() else None
 
     @torch.no_grad()
     def pick(self, n: int) -> list[int]:
         """Return the positions of at most `n` rows to label next, the most instructive first.
 
-        They come from the shortlist, and then at random if that runs out. No copy of any of them
-        has been labelled or skipped.
+        They come from the shortlist, a sample of rows that the model is unsure of, and then at
+        random if that runs out. No row identical to one of them has been labelled or skipped.
         """
         is_new = self.new_row_mask()
         shortlist = self._shortlist
@@ -128,7 +131,10 @@ class Teacher:
         return picked + self.pick_without_model(n - len(picked), picked)
 
     def pick_without_model(self, n: int, already_picked: list[int]) -> list[int]:
-        """Return the positions of at most `n` random untouched rows, but none `already_picked`."""
+        """Return the positions of at most `n` random rows to label, but none `already_picked`.
+
+        They are distinct, and no row identical to one of them has been labelled or skipped.
+        """
         if not n:
             return []
         is_new = self.new_row_mask()
@@ -136,14 +142,19 @@ class Teacher:
         return list(self._order[is_new[self._order]][:n].tolist())
 
     def pick_varied(self, n: int) -> list[int]:
-        """Return the positions of at most `n` shortlisted rows that would teach most as a batch.
+        """Return the positions of at most `n` varied rows that would teach most as a batch.
 
-        They differ from each other. The shortlist itself is left as it is.
+        They come from the shortlist, a sample of rows that the model is unsure of, which is left as
+        it is.
         """
         return deepcopy(self._shortlist).pick(n) if self._shortlist else []
 
     def _rescore_best_rows(self, shortlist: Shortlist) -> None:
-        """Update the margins of the shortlist's best rows, from a model of the newest labels."""
+        """Update how unsure the model is of the best candidates to label, using the newest labels.
+
+        This overwrites those rows' margins in `shortlist`. A margin is how far the model is from
+        predicting something else.
+        """
         current = self.current_model()
         indices = shortlist.best_indices(_N_RESCORED)
         if current and len(indices):
@@ -153,7 +164,7 @@ class Teacher:
     # Slow methods
 
     def prepare(self) -> None:
-        """Choose and, if need be, download the pool's encoders, and plan its rows' encoding."""
+        """Choose and, if need be, download the encoders, and estimate each row's cost to encode."""
         self.pool.prepare_features()
         self.is_prepared = True
         costs = self.pool.text_lengths()[self._order] + _OVERHEAD_CHARACTERS
@@ -176,9 +187,10 @@ class Teacher:
     @torch.no_grad()
     @one_thread()
     def refresh_answers(self) -> None:
-        """Answer all the encoded rows from the latest labels, and draw a new shortlist from them.
+        """Predict all the encoded rows from the latest labels, and resample the rows to offer.
 
-        The model is tuned first, if that is due.
+        The model's hyperparameters are tuned first, if that is due. The sample, or shortlist,
+        favours the rows that the model is unsure of.
         """
         with self.lock:
             snapshot = self._store.snapshot()
@@ -218,10 +230,10 @@ class Teacher:
     def _draw_shortlist(
         self, candidates: RowIndices, snapshot: LabelSnapshot, predictions: PoolPredictions | None
     ) -> Shortlist | None:
-        """Return a shortlist of the pool's rows at `candidates`, or None if there are none.
+        """Sample the `candidates`, favouring unsure rows, as a shortlist of rows to label.
 
-        `snapshot` has the rows that are labelled. Without `predictions`, all the candidates count
-        as equally doubtful.
+        `candidates` are row positions, and the result is None if there are none. `snapshot` has the
+        rows that are labelled. Without `predictions`, all the candidates count as equally unsure.
         """
         if not len(candidates):
             return None
