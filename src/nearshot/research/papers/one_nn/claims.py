@@ -26,7 +26,11 @@ _MIN_UNIFORM_AGREEMENT = 0.97
 
 
 def check_sgd_learns_1nn(results: Results) -> Claim:
-    """Check that SGD from a random start agrees with 1-NN on uniform prompts, at each N and d."""
+    """Check that an attention layer, trained by SGD from random weights, agrees with 1-NN.
+
+    The test prompts are uniform on the sphere, as in training. It must hold at each prompt length N
+    and input dimension d.
+    """
     scores = select_field(results["random_start"], "final_uniform")
     agreements = estimate_trained_scores(scores)
     return Claim(
@@ -40,7 +44,10 @@ def check_sgd_learns_1nn(results: Results) -> Claim:
 
 
 def check_adam_learns_1nn(results: Results) -> Claim:
-    """Check that the layer trained by Adam on fresh prompts agrees with 1-NN on uniform prompts."""
+    """Check that an attention layer, trained by Adam on fresh prompts, agrees with 1-NN.
+
+    The test prompts are uniform on the sphere, as in training.
+    """
     scores = results["adam"]["final_uniform"]
     agreement = Estimate.from_samples(scores["trained"])
     return Claim(
@@ -54,7 +61,11 @@ def check_adam_learns_1nn(results: Results) -> Claim:
 
 
 def check_shifted_agreement(results: Results) -> Claim:
-    """Check that SGD from a random start agrees with 1-NN on shifted prompts, at each N and d."""
+    """Check that a layer trained by SGD from random weights agrees with 1-NN on shifted prompts.
+
+    In a shifted prompt, unlike in training, the query lies on an example and no other is near. It
+    must hold at each prompt length N and input dimension d.
+    """
     runs = results["random_start"]
     scores = select_field(runs, "final_shifted")
     agreements = estimate_trained_scores(scores)
@@ -74,7 +85,9 @@ def check_shifted_agreement(results: Results) -> Claim:
 def check_shifted_error_rate(results: Results) -> Claim:
     """Check that the error on shifted prompts falls at least as fast as a power of the step t.
 
-    The paper gives an upper bound, so a fall that is faster than any power bears it out.
+    In a shifted prompt, unlike in training, the query lies on an example and no other is near. The
+    rate is measured late in SGD, and late in the gradient flow that models it. The paper gives an
+    upper bound, so a fall that is faster than any power bears it out.
     """
     run = results["paper_start"]["exact"]
     steps = np.array(run["steps"])
@@ -100,14 +113,24 @@ def check_shifted_error_rate(results: Results) -> Claim:
 
 
 def _compute_slopes_by_decade(long_flow: dict[str, Any]) -> NDArray[np.float64]:
-    """Return the log-log slope of the shifted error in the last four decades of the σ = 3 flow."""
+    """Return the log-log slope of error against training step, in each of the last four decades.
+
+    A decade is a tenfold rise in the step. `long_flow` is the result of `run_long_flow`. The error
+    is the squared error on prompts whose query lies on an example, along the gradient flow whose
+    starting weight σ is 3.
+    """
     log_steps, log_errors = np.log10([long_flow["steps"], long_flow["3"]["shifted_error"]])
     decade_edges = np.log10(long_flow["steps"][-1]) - np.arange(4, -1, -1)
     return np.diff(np.interp(decade_edges, log_steps, log_errors))
 
 
 def check_family_is_invariant(results: Results) -> Claim:
-    """Check that the sampled gradient of W does not lead out of the family diag(ξ₁I, 0, −ξ₂)."""
+    """Check that gradient descent keeps the attention matrix W in the form diag(ξ₁I, 0, −ξ₂).
+
+    ξ₁ is the attention's sharpness, and ξ₂ the penalty on the query's attention to itself. Each
+    entry of the gradient on sampled prompts must match, within sampling noise, the exact gradient
+    of that form.
+    """
     largest_gap = max(results["family"].values())
     return Claim(
         id="family-is-invariant",
@@ -120,7 +143,11 @@ def check_family_is_invariant(results: Results) -> Claim:
 
 
 def check_flow_predicts_sgd(results: Results) -> Claim:
-    """Check that SGD on the whole matrix ends at the ξ₁ and ξ₂ that the gradient flow predicts."""
+    """Check that SGD on the whole attention matrix ends where a two-number gradient flow predicts.
+
+    The numbers are ξ₁, the attention's sharpness, and ξ₂, the penalty on the query's attention to
+    itself. Each must end within 5% of the flow's value.
+    """
     run = results["paper_start"]["exact"]
     predicted_xi1, predicted_xi2 = results["paper_start"]["flow"][-1]
     ratios = {
@@ -138,13 +165,21 @@ def check_flow_predicts_sgd(results: Results) -> Claim:
 
 
 def _estimate_final_ratio(curves: list[list[float]], predicted: float) -> Estimate:
-    """Estimate the last value of `curves`, (seed, step), over `predicted`; NaN if that is zero."""
+    """Estimate the mean over seeds of a curve's final value divided by `predicted`.
+
+    `curves` is (seed, step). The estimate is NaN if `predicted` is zero.
+    """
     denominator = predicted if predicted != 0 else np.nan
     return Estimate.from_samples(np.array(curves)[:, -1] / denominator)
 
 
 def check_loss_is_not_convex(results: Results) -> Claim:
-    """Check that somewhere on the (ξ₁, ξ₂) grid the loss lies above the mean of its neighbours."""
+    """Check that the attention layer's expected loss is not convex in its weights ξ₁ and ξ₂.
+
+    ξ₁ is the attention's sharpness, and ξ₂ the penalty on the query's attention to itself.
+    Somewhere on a grid of the two, the loss must lie above the mean of its neighbours on either
+    side.
+    """
     loss = np.array(results["landscape"]["loss"])
     # A midpoint's height above its chord is minus half the second difference.
     excess = max(-np.diff(loss, n=2, axis=axis).min() / 2 for axis in (0, 1))
@@ -158,7 +193,11 @@ def check_loss_is_not_convex(results: Results) -> Claim:
 
 
 def check_loss_rate(results: Results) -> Claim:
-    """Check that the loss falls at least as fast as 1/log t, late in the flow from σ = 50."""
+    """Check that the expected loss falls at least as fast as 1/log t, late in training.
+
+    t is the step. Training is modelled by the gradient flow that starts with a penalty of σ = 50 on
+    the query's attention to itself.
+    """
     steps = np.array(results["long_flow"]["steps"])
     loss = np.array(results["long_flow"]["50"]["loss"])
     is_late = steps >= steps[-1] / 1e4
@@ -176,7 +215,11 @@ def check_loss_rate(results: Results) -> Claim:
 
 
 def check_xi_ratio(results: Results) -> Claim:
-    """Check that ξ₁ stays at or below (7/15)ξ₂ all along the flow from σ = 50."""
+    """Check the claim that the layer's two weights keep ξ₁ ≤ (7/15)ξ₂ throughout training.
+
+    ξ₁ is the attention's sharpness, and ξ₂ the penalty on the query's attention to itself. Training
+    is modelled by the gradient flow that starts from ξ₁ = 0 and ξ₂ = 50.
+    """
     flow = results["long_flow"]
     xi1, xi2 = np.array(flow["50"]["xi"]).T
     violations = np.flatnonzero(xi1 > 7 / 15 * xi2)

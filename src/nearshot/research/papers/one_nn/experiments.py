@@ -28,19 +28,19 @@ from nearshot.training.losses import square_loss
 from nearshot.training.scoring import evaluate_squared_error
 
 N_CONTEXT = 16
-"""N, in the experiments that do not vary it."""
+"""N, the number of examples in a prompt, in the experiments that do not vary it."""
 
 DIM = 8
-"""d, in the experiments that do not vary it."""
+"""d, the dimension of the inputs, in the experiments that do not vary it."""
 
 _PAPER_START_LEARNING_RATE = 0.5
-"""η for SGD from the paper's start, and for the flow that should predict it."""
+"""The learning rate η for SGD from the paper's start, and for the flow that should predict it."""
 
 _GRADIENT_BATCHES = 100
 """How many independent batches the sampled gradient is averaged over."""
 
 _MIN_STANDARD_ERROR = 1e-9
-"""Avoids dividing by zero for an entry of the gradient that never varies."""
+"""A term added to standard errors, to avoid dividing by zero where a gradient never varies."""
 
 
 class OneNNSizes(Settings):
@@ -64,10 +64,11 @@ class OneNNSizes(Settings):
 
 
 def run_random_start(lab: Lab[OneNNSizes]) -> dict[str, Any]:
-    """Train by SGD on 10,000 fixed prompts from a random start, for each N and d.
+    """Train an attention layer to imitate 1-NN, by SGD on 10,000 prompts from random weights.
 
-    Return each setting's curves and final scores. "normal_error" adds each seed's squared error on
-    shifted prompts whose labels are normal numbers, in place of ±1.
+    Return the training curves and final scores for each prompt length N and input dimension d.
+    "normal_error" adds each seed's squared error on prompts whose query lies on an example, and
+    whose labels are drawn from a normal distribution in place of ±1.
     """
     results = {}
     for n_context, dim in product(lab.sizes.lengths, lab.sizes.dims):
@@ -93,9 +94,10 @@ def run_random_start(lab: Lab[OneNNSizes]) -> dict[str, Any]:
 
 
 def run_adam(lab: Lab[OneNNSizes]) -> dict[str, Any]:
-    """Train by Adam on fresh prompts from a random start.
+    """Train an attention layer to imitate 1-NN, by Adam on fresh prompts from random weights.
 
-    Return the curves and final scores, with the first seed's final matrix W under "weight".
+    Return the training curves and final scores, with the first seed's final attention matrix under
+    "weight".
     """
     task = Sphere(dim=DIM)
     run = train_layer(
@@ -112,10 +114,12 @@ def run_adam(lab: Lab[OneNNSizes]) -> dict[str, Any]:
 
 
 def run_paper_start(lab: Lab[OneNNSizes]) -> dict[str, Any]:
-    """Train the whole of W by SGD from the paper's start, and compute the flow's prediction.
+    """Train an attention layer by SGD from the paper's starting weights, and predict its path.
 
-    Return the curves and final scores from that start ("exact") and from the same with noise added
-    ("noisy"), and the flow's (ξ₁, ξ₂) from the exact start at the same steps ("flow").
+    Return the training curves and final scores from that start ("exact") and from the same with
+    noise added ("noisy"). "flow" holds what gradient flow on the expected loss predicts at the same
+    steps, for ξ₁, the attention's sharpness, and ξ₂, the penalty on the query's attention to
+    itself.
     """
     task = Sphere(dim=DIM)
     results = {}
@@ -137,11 +141,12 @@ def run_paper_start(lab: Lab[OneNNSizes]) -> dict[str, Any]:
 
 
 def run_family_gradient(lab: Lab[OneNNSizes]) -> dict[str, float]:
-    """Compare the sampled gradient of W with the exact one, at three points of the diagonal family.
+    """Compare sampled and exact gradients of the loss, at three attention matrices.
 
-    Return, for each (ξ₁, ξ₂), the largest gap in any entry, in standard errors. The exact gradient
-    comes from the population loss and lies within the family, so small gaps mean that gradient
-    descent stays there.
+    Each matrix has the form diag(ξ₁I, 0, −ξ₂). ξ₁ is the attention's sharpness, and ξ₂ the penalty
+    on the query's attention to itself. Return, for each (ξ₁, ξ₂), the largest gap in any entry, in
+    standard errors. The exact gradient has the same form, so small gaps mean that gradient descent
+    keeps that form.
     """
     task = Sphere(dim=DIM)
     largest_gaps = {}
@@ -156,7 +161,11 @@ def run_family_gradient(lab: Lab[OneNNSizes]) -> dict[str, float]:
 def _sample_gradients(
     lab: Lab[OneNNSizes], task: Sphere, point: tuple[float, float]
 ) -> torch.Tensor:
-    """Return the gradient of W at `point`, (ξ₁, ξ₂), on independent batches: (batch, *W.shape)."""
+    """Return the loss's gradient in the attention matrix W, on each of many independent batches.
+
+    W is diag(ξ₁I, 0, −ξ₂), and `point` gives ξ₁, the attention's sharpness, and ξ₂, the penalty on
+    the query's attention to itself. The shape is (batch, *W.shape).
+    """
     learner = build_diagonal_layer(task, *point)
     gradients = []
     for key in range(_GRADIENT_BATCHES):
@@ -168,7 +177,11 @@ def _sample_gradients(
 
 
 def _compute_exact_gradient(task: Sphere, point: tuple[float, float]) -> torch.Tensor:
-    """Return the gradient of W that the population loss implies at `point`, (ξ₁, ξ₂)."""
+    """Return the expected loss's gradient in the attention matrix W, computed without sampling.
+
+    W is diag(ξ₁I, 0, −ξ₂), and `point` gives ξ₁, the attention's sharpness, and ξ₂, the penalty on
+    the query's attention to itself.
+    """
     xi = torch.tensor(point, requires_grad=True)
     loss = population_loss(*xi, n_context=N_CONTEXT, dim=DIM)
     xi1_slope, xi2_slope = torch.autograd.grad(loss, xi)[0].tolist()
@@ -177,10 +190,12 @@ def _compute_exact_gradient(task: Sphere, point: tuple[float, float]) -> torch.T
 
 
 def run_long_flow(lab: Lab[OneNNSizes]) -> dict[str, Any]:
-    """Follow the flow from σ = 3 and from σ = 50, for far more steps than SGD could take.
+    """Model a layer's training by gradient flow, for far more steps than SGD could take.
 
-    Return the steps, which are spaced logarithmically; the least σ for which ξ₁ ≤ (7/15)ξ₂ is
-    claimed; and under each σ, the path of (ξ₁, ξ₂), its loss and its error on shifted prompts.
+    The flow moves ξ₁, the attention's sharpness, and ξ₂, the penalty on the query's attention to
+    itself. It starts from ξ₁ = 0 and ξ₂ = σ, for σ = 3 and 50. Return the steps, which are spaced
+    logarithmically; the least σ for which the paper claims ξ₁ ≤ (7/15)ξ₂; and under each σ, the
+    path of (ξ₁, ξ₂), its expected loss, and its error on prompts whose query lies on an example.
     """
     steps = np.logspace(0, math.log10(lab.sizes.last_flow_step), num=46)
     results: dict[str, Any] = {"steps": steps.tolist(), "least_sigma": _compute_least_sigma()}
@@ -197,15 +212,21 @@ def run_long_flow(lab: Lab[OneNNSizes]) -> dict[str, Any]:
 
 
 def _compute_least_sigma() -> float:
-    """Return the smallest start σ from which ξ₁ ≤ (7/15)ξ₂ is claimed to hold in training."""
+    """Return σ, the least starting value of ξ₂ for which the paper claims ξ₁ ≤ (7/15)ξ₂.
+
+    ξ₁ is the attention's sharpness, and ξ₂ the penalty on the query's attention to itself. The
+    claim is that the inequality holds throughout training.
+    """
     a = (2 * N_CONTEXT * math.sqrt(DIM)) ** (-2 / (DIM - 3))
     return 3 * math.log(2 * N_CONTEXT**4 * DIM / a)
 
 
 def run_landscape(lab: Lab[OneNNSizes]) -> dict[str, Any]:
-    """Compute the population loss on a square grid of ξ₁ and ξ₂, at d = N = 4.
+    """Compute an attention layer's expected loss on a square grid of its weights ξ₁ and ξ₂.
 
-    Return the values along one side ("grid"), and the loss with a row for each ξ₂ ("loss").
+    ξ₁ is the attention's sharpness, and ξ₂ the penalty on the query's attention to itself. Prompts
+    have 4 examples in 4 dimensions. Return the values along one side ("grid"), and the loss with a
+    row for each ξ₂ ("loss").
     """
     grid = np.linspace(-4, 20, lab.sizes.landscape_points).tolist()
     loss = [[population_loss(xi1, xi2, n_context=4, dim=4) for xi1 in grid] for xi2 in grid]

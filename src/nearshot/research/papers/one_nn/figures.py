@@ -14,7 +14,11 @@ _XI_LABELS = ("$\\xi_1$", "$\\xi_2$")
 
 
 def draw_training(results: Results) -> Figure:
-    """Draw agreement with 1-NN on each kind of prompt, and the shifted error, during training."""
+    """Draw the layer's agreement with 1-NN, and its squared error, during training.
+
+    Agreement has a panel for uniform prompts (as in training) and one for shifted prompts (whose
+    query lies on an example). The error is on shifted prompts.
+    """
     figure, (uniform_axes, shifted_axes, error_axes) = make_panels(3)
     agreement_axes = {"uniform": uniform_axes, "shifted": shifted_axes}
     runs = results["random_start"] | {"N = 16, d = 8, Adam": results["adam"]}
@@ -42,7 +46,8 @@ def _plot_log_shifted_error(
 ) -> None:
     """Plot log₁₀ of a run's squared error on shifted prompts, against the training step.
 
-    Step 0 is left out, since it has no place on a logarithmic axis.
+    In a shifted prompt, unlike in training, the query lies on an example and no other is near. Step
+    0 is left out, since it has no place on a logarithmic axis.
     """
     log_errors = np.log10(run["shifted_error"])
     plot_band(axes, run["steps"][1:], log_errors[:, 1:], label, color=colour)
@@ -62,7 +67,11 @@ def draw_weights(results: Results) -> Figure:
 
 
 def draw_flow(results: Results) -> Figure:
-    """Draw the gradient flow of ξ₁ and ξ₂: beside SGD, over many more steps, and as a loss."""
+    """Draw the gradient flow that models training: beside SGD, for many more steps, and its loss.
+
+    The flow moves two weights: ξ₁, the attention's sharpness, and ξ₂, the penalty on the query's
+    attention to itself.
+    """
     figure, (sgd_axes, long_axes, loss_axes) = make_panels(3)
     _plot_flow_beside_sgd(sgd_axes, results["paper_start"])
     _plot_long_flow(long_axes, results["long_flow"])
@@ -73,7 +82,12 @@ def draw_flow(results: Results) -> Figure:
 
 
 def _plot_flow_beside_sgd(axes: Axes, runs: dict[str, Any]) -> None:
-    """Plot ξ₁ and ξ₂ under SGD from the exact and noisy starts, with the flow's prediction."""
+    """Plot the weights ξ₁ and ξ₂ during SGD, beside the paths that gradient flow predicts.
+
+    ξ₁ is the attention's sharpness, and ξ₂ the penalty on the query's attention to itself. `runs`
+    holds SGD from the paper's starting weights ("exact") and from those with noise added ("noisy"),
+    and the prediction ("flow").
+    """
     steps = runs["exact"]["steps"]
     predicted_xi = np.array(runs["flow"])
     for index, (metric, name) in enumerate(zip(("xi1", "xi2"), _XI_LABELS, strict=True)):
@@ -89,7 +103,11 @@ def _plot_flow_beside_sgd(axes: Axes, runs: dict[str, Any]) -> None:
 
 
 def _plot_long_flow(axes: Axes, flow: dict[str, Any]) -> None:
-    """Plot ξ₁ and ξ₂ along the flow from σ = 50, with the claimed limit of (7/15)ξ₂ on ξ₁."""
+    """Plot the weights ξ₁ and ξ₂ along the gradient flow, with the claimed limit ξ₁ ≤ (7/15)ξ₂.
+
+    ξ₁ is the attention's sharpness, and ξ₂ the penalty on the query's attention to itself. `flow`
+    is the result of `run_long_flow`, and the path shown starts from ξ₂ = 50.
+    """
     xi = np.array(flow["50"]["xi"])
     for index, name in enumerate(_XI_LABELS):
         axes.semilogx(flow["steps"], xi[:, index], label=name)
@@ -99,7 +117,11 @@ def _plot_long_flow(axes: Axes, flow: dict[str, Any]) -> None:
 
 
 def _plot_flow_loss(axes: Axes, flow: dict[str, Any]) -> None:
-    """Plot the population loss along the flow from each σ, with a 1/log t curve to compare."""
+    """Plot the expected loss against the step t of gradient flow, with a 1/log t curve to compare.
+
+    `flow` is the result of `run_long_flow`. There is a curve for each σ, the starting penalty on
+    the query's attention to itself.
+    """
     steps = flow["steps"]
     for sigma, colour, line_style in (("3", COLOURS[2], "-"), ("50", COLOURS[3], ":")):
         label = f"$\\sigma = {sigma}$"
@@ -111,7 +133,10 @@ def _plot_flow_loss(axes: Axes, flow: dict[str, Any]) -> None:
 
 
 def draw_landscape(results: Results) -> Figure:
-    """Draw the population loss over ξ₁ and ξ₂, as filled contours."""
+    """Draw the layer's expected loss over its two weights ξ₁ and ξ₂, as filled contours.
+
+    ξ₁ is the attention's sharpness, and ξ₂ the penalty on the query's attention to itself.
+    """
     figure, (axes,) = make_panels(1)
     grid = results["landscape"]["grid"]
     contours = axes.contourf(grid, grid, results["landscape"]["loss"], levels=14, cmap="viridis")
