@@ -34,7 +34,10 @@ _STUCK_ACCURACY = 0.9
 
 
 def check_scaling_identity(results: Results) -> Claim:
-    """Check that the multiclass loss is (K − 1)/K times the binary loss, at the same weights."""
+    """Check that the loss with K classes is (K − 1)/K times that with two, at the same weights.
+
+    The model is one attention layer, and the two-class task has the labels ±1.
+    """
     gaps = []
     for ratios_by_classes in results["scaling"].values():
         for classes, ratios in ratios_by_classes.items():
@@ -51,7 +54,11 @@ def check_scaling_identity(results: Results) -> Claim:
 
 
 def check_convergence(results: Results) -> Claim:
-    """Check that accuracy on shifted prompts reaches 1, and more slowly when prompts are longer."""
+    """Check that accuracy on shifted prompts reaches 1, and more slowly when prompts are longer.
+
+    In a shifted prompt, unlike in training, the query lies on an example and no other is near.
+    "More slowly" means a lower mean accuracy over the course of training.
+    """
     runs = results["convergence"]
     scores = select_field(runs, "final_shifted", prefix="N = ")
     final_accuracies = estimate_trained_scores(scores)
@@ -73,7 +80,11 @@ def check_convergence(results: Results) -> Claim:
 
 
 def check_shift(results: Results) -> Claim:
-    """Check that final accuracy is 1 on shifted prompts, but stays below 1 on uniform ones."""
+    """Check that final accuracy is 1 on shifted prompts, but stays below 1 on uniform ones.
+
+    Uniform prompts are those of training, with all points uniform on the sphere. In a shifted
+    prompt, unlike in training, the query lies on an example and no other is near.
+    """
     shifted_scores = select_field(results["shift"], "final_shifted", prefix="K = ")
     uniform_scores = select_field(results["shift"], "final_uniform", prefix="K = ")
     shifted = estimate_trained_scores(shifted_scores)
@@ -91,7 +102,10 @@ def check_shift(results: Results) -> Claim:
 
 
 def check_class_count(results: Results) -> Claim:
-    """Check that accuracy on shifted prompts reaches 1 for every number of classes tried."""
+    """Check that accuracy on shifted prompts reaches 1 for every number of classes tried.
+
+    In a shifted prompt, unlike in training, the query lies on an example and no other is near.
+    """
     scores = select_field(results["class_count"], "final_shifted", prefix="K = ")
     accuracies = estimate_trained_scores(scores)
     return Claim(
@@ -105,7 +119,11 @@ def check_class_count(results: Results) -> Claim:
 
 
 def check_noisy_start(results: Results) -> Claim:
-    """Check that training survives noise of 1 in the starting weights, but not of 2 or 3."""
+    """Check that training survives noise of 1 in the starting weights, but not of 2 or 3.
+
+    The noise is normal, with those standard deviations. To survive is to end at least 99% accurate
+    on prompts whose query lies on an example.
+    """
     scores_by_noise = results["noisy_start"]
     accuracies = estimate_trained_scores(scores_by_noise)
     accuracies_text = format_estimates(accuracies, prefix="ε = ")
@@ -132,7 +150,11 @@ def check_noisy_start(results: Results) -> Claim:
 
 
 def check_losses(results: Results) -> Claim:
-    """Check that each training loss gives the paper's reported accuracy on uniform prompts."""
+    """Check that each training loss gives the paper's reported accuracy on uniform prompts.
+
+    The losses are the square loss, cross-entropy and squentropy. Uniform prompts are those of
+    training, with all points uniform on the sphere.
+    """
     scores = select_field(results["losses"], "final_uniform")
     accuracies = estimate_trained_scores(scores)
     return Claim(
@@ -149,7 +171,11 @@ def check_losses(results: Results) -> Claim:
 
 
 def check_argmax_beats_rounding(results: Results) -> Claim:
-    """Check that simplex codes with an argmax beat whole-number labels with rounding, at K = 10."""
+    """Check that, with 10 classes, taking an argmax is more accurate than rounding.
+
+    For the argmax, the attention layer's labels are centred one-hot vectors. For rounding, they are
+    the whole numbers 1 to 10, and the output is rounded to the nearest.
+    """
     argmax = results["heads"]["argmax"]["10"]
     rounding = results["heads"]["rounding"]["10"]
     return Claim(
@@ -162,7 +188,11 @@ def check_argmax_beats_rounding(results: Results) -> Claim:
 
 
 def check_error_bound(results: Results) -> Claim:
-    """Check that no prompt's error exceeds the paper's bound, and report how much that proves."""
+    """Check that the attention layer's error never exceeds the paper's bound, on any prompt.
+
+    The error is the distance from the output to the nearest example's label. The claim also reports
+    the share of prompts where the bound is small enough to prove that the predicted class is right.
+    """
     bounds = results["bounds"]
     n_broken = sum(bounds["bound_broken"])
     return Claim(
@@ -176,7 +206,11 @@ def check_error_bound(results: Results) -> Claim:
 
 
 def check_certificate(results: Results) -> Claim:
-    """Check that our certificate of the 1-NN label is never wrong, and covers most prompts."""
+    """Check that our certificate of the 1-NN label is never wrong, and covers most prompts.
+
+    The certificate is a test that the nearest example is closer than any of another class, by a
+    margin that proves that the attention layer predicts its label.
+    """
     bounds = results["bounds"]
     n_wrong = sum(bounds["certified_but_wrong"])
     share_certified = bounds["certified"][-1]

@@ -32,10 +32,10 @@ from nearshot.training.losses import LOSSES
 from nearshot.training.scoring import compute_outputs, evaluate_accuracy, evaluate_squared_error
 
 N_CONTEXT = 16
-"""N, in the experiments that do not vary it."""
+"""N, the number of examples in a prompt, in the experiments that do not vary it."""
 
 N_CLASSES = 3
-"""K, in the experiments that do not vary it."""
+"""K, the number of classes, in the experiments that do not vary it."""
 
 START_NOISES = (1, 2, 3)
 """ε: the standard deviations of the noise that is added to the starting weights."""
@@ -72,12 +72,15 @@ class MulticlassSizes(Settings):
 
     @property
     def seeds(self) -> int:
-        """Return how many seeds to train where an experiment names no number: the cap."""
+        """Return the default number of random seeds to train from, which is `most_seeds`."""
         return self.most_seeds
 
 
 def _make_task(n_classes: int) -> Sphere:
-    """Return the sphere task with `n_classes` classes, whose labels are simplex codes."""
+    """Return the task of predicting the nearest example's class, for points on the unit sphere.
+
+    There are `n_classes` classes, and each label is a one-hot vector minus 1/`n_classes`.
+    """
     return Sphere(labels="simplex", classes=n_classes)
 
 
@@ -86,7 +89,9 @@ def _make_plan(
 ) -> dict[str, Any]:
     """Return the steps, learning rate and seeds of a run at `speed_up` times the paper's pace.
 
-    Fewer and proportionally larger steps follow the same gradient flow. The sizes cap `n_seeds`.
+    The run takes `paper_steps` / `speed_up` steps, at `speed_up` times the paper's learning rate,
+    which follows the same gradient flow. It has `n_seeds` seeds, or `lab.sizes.most_seeds` if that
+    is fewer.
     """
     return {
         "steps": paper_steps // speed_up,
@@ -103,7 +108,11 @@ def _train_and_summarise(
     n_context: int = N_CONTEXT,
     **plan_settings: Any,
 ) -> dict[str, Any]:
-    """Train the one-layer model as the run `name`, and return its curves and final scores."""
+    """Train an attention layer to imitate 1-NN, and return its training curves and final scores.
+
+    The run is saved under `name`. Each prompt has `n_context` examples from `n_classes` classes,
+    and `plan_settings` are fields of the training `Plan`.
+    """
     task = _make_task(n_classes)
     build = make_layer_factory(task)
     run = train_layer(lab, name, build, task, n_context=n_context, **plan_settings)
@@ -111,9 +120,11 @@ def _train_and_summarise(
 
 
 def run_loss_scaling(lab: Lab[MulticlassSizes]) -> dict[str, Any]:
-    """Measure the ratio of the multiclass loss to the binary loss, on the diagonal family.
+    """Measure an attention layer's loss with K classes, as a ratio to its loss with labels of ±1.
 
-    Return the ratio on each of ten independent batches, by (ξ₁, ξ₂) and then by K.
+    Nothing is trained. The weights are set to a few values of ξ₁, the attention's sharpness, and
+    ξ₂, the penalty on the query's attention to itself. Return the ratio on each of ten independent
+    batches, by (ξ₁, ξ₂) and then by K.
     """
     binary_losses = _sample_losses(lab, Sphere(), first_key=0)
     ratios: dict[str, Any] = {str(point): {} for point in _SCALING_POINTS}
@@ -126,9 +137,10 @@ def run_loss_scaling(lab: Lab[MulticlassSizes]) -> dict[str, Any]:
 
 
 def _sample_losses(lab: Lab[MulticlassSizes], task: Sphere, *, first_key: int) -> torch.Tensor:
-    """Return the squared error on independent batches, at each (ξ₁, ξ₂) compared: (batch, point).
+    """Return an attention layer's squared error on independent batches, at a few fixed weights.
 
-    The batches are sampled with consecutive keys from `first_key`.
+    The shape is (batch, point), with a point for each setting of the weights in `_SCALING_POINTS`.
+    The batches' random seeds come from consecutive numbers, starting at `first_key`.
     """
     n_prompts = lab.sizes.prompts // _SCALING_BATCHES
     losses = []
@@ -144,7 +156,10 @@ def _sample_losses(lab: Lab[MulticlassSizes], task: Sphere, *, first_key: int) -
 
 
 def run_convergence(lab: Lab[MulticlassSizes]) -> dict[int, Any]:
-    """Train at three prompt lengths, and return the curves and final scores by N."""
+    """Train an attention layer to imitate 1-NN, on prompts of 16, 32 and 64 examples.
+
+    Return the training curves and final scores, by the number of examples.
+    """
     plan = _make_plan(lab, paper_steps=100_000, n_seeds=8, speed_up=lab.sizes.haste)
     return {
         n_context: _train_and_summarise(lab, f"length-{n_context}", n_context=n_context, **plan)
@@ -153,7 +168,11 @@ def run_convergence(lab: Lab[MulticlassSizes]) -> dict[int, Any]:
 
 
 def run_shift(lab: Lab[MulticlassSizes]) -> dict[int, Any]:
-    """Train with 3 and 5 classes, and return the curves and the uniform and shifted scores by K."""
+    """Train an attention layer to imitate 1-NN, and test it on another distribution of prompts.
+
+    Return, for 3 and for 5 classes, the training curves and the final scores on uniform prompts (as
+    in training) and on shifted ones (whose query lies on an example).
+    """
     plan = _make_plan(lab, paper_steps=60_000, n_seeds=6, speed_up=lab.sizes.haste)
     return {
         n_classes: _train_and_summarise(lab, f"shift-{n_classes}", n_classes=n_classes, **plan)
@@ -162,7 +181,10 @@ def run_shift(lab: Lab[MulticlassSizes]) -> dict[int, Any]:
 
 
 def run_class_count(lab: Lab[MulticlassSizes]) -> dict[int, Any]:
-    """Train with 2 to 10 classes, and return the curves and final scores by K."""
+    """Train an attention layer to imitate 1-NN, with 2, 3, 5 and 10 classes.
+
+    Return the training curves and final scores, by the number of classes.
+    """
     plan = _make_plan(lab, paper_steps=50_000, n_seeds=4, speed_up=lab.sizes.haste)
     return {
         n_classes: _train_and_summarise(lab, f"classes-{n_classes}", n_classes=n_classes, **plan)
@@ -171,9 +193,11 @@ def run_class_count(lab: Lab[MulticlassSizes]) -> dict[int, Any]:
 
 
 def run_noisy_start(lab: Lab[MulticlassSizes]) -> dict[int, Any]:
-    """Train from starts with added noise, and return the final shifted scores by noise level.
+    """Train an attention layer to imitate 1-NN, with noise added to its starting weights.
 
-    All the levels train side by side in one run: a seed's remainder picks its level.
+    Return, by the noise's standard deviation, the final accuracy on prompts whose query lies on an
+    example. All the noise levels train side by side in one run: a seed's level is the seed modulo
+    the number of levels.
     """
     task = _make_task(N_CLASSES)
     n_levels = len(START_NOISES)
@@ -183,7 +207,10 @@ def run_noisy_start(lab: Lab[MulticlassSizes]) -> dict[int, Any]:
     )
 
     def build(seed: int) -> Learner:
-        """Build the untrained layer, with the level of starting noise that `seed` stands for."""
+        """Build the untrained layer, with noise in its weights whose level depends on `seed`.
+
+        The level's position in `START_NOISES` is `seed` modulo the number of levels.
+        """
         factory = make_layer_factory(task, noise=START_NOISES[seed % n_levels])
         return factory(seed)
 
@@ -196,16 +223,20 @@ def run_noisy_start(lab: Lab[MulticlassSizes]) -> dict[int, Any]:
 
 
 def run_losses(lab: Lab[MulticlassSizes]) -> dict[str, Any]:
-    """Train with each loss function, and return the curves and final scores by the loss's name."""
+    """Train an attention layer to imitate 1-NN, by the square, cross-entropy and squentropy losses.
+
+    Return the training curves and final scores, by the loss's name.
+    """
     plan = _make_plan(lab, paper_steps=40_000, n_seeds=3, speed_up=lab.sizes.digit_haste)
     return {loss: _train_and_summarise(lab, loss, loss=loss, **plan) for loss in LOSSES}
 
 
 def run_heads(lab: Lab[MulticlassSizes]) -> dict[str, Any]:
-    """Compare two ways to predict a class, with the weights fixed at (ξ₁, ξ₂) = (10, 15).
+    """Compare two ways to read a class from the output of an attention layer with fixed weights.
 
-    Return the accuracy on four batches of uniform prompts, by K: of simplex codes with an argmax
-    ("argmax"), and of whole-number labels with rounding ("rounding").
+    In "argmax", labels are centred one-hot vectors, and the largest output wins. In "rounding",
+    labels are whole numbers, and the output is rounded. Return each way's accuracy on four batches
+    of prompts, by the number of classes.
     """
     xi = (10, 15)
     argmax_accuracies: dict[int, list[float]] = defaultdict(list)
@@ -233,12 +264,15 @@ def _compute_rounding_accuracy(learner: Learner, prompts: Episode) -> float:
 
 
 def run_bounds(lab: Lab[MulticlassSizes]) -> dict[str, Any]:
-    """Test the paper's error bound, and our certificate of the 1-NN label, as ξ₁ grows.
+    """Test the paper's bound on an attention layer's error, and our proof that it matches 1-NN.
 
-    Return lists that follow "xi1". On shifted prompts, they hold the mean error and the mean bound
-    at the claimed ξ₂/ξ₁ ("claimed_error", "claimed_bound") and at the one that training reaches
-    ("trained_error", "trained_bound"). "bound_broken" counts the prompts above their bound, with
-    an entry for each of the two ratios. `_measure_proofs` gives the lists for uniform prompts.
+    The layer's weights are ξ₁, the attention's sharpness, and ξ₂, the penalty on the query's
+    attention to itself. Return lists with an entry for each ξ₁ in "xi1". They hold the mean error
+    and the mean bound at the ratio ξ₂/ξ₁ that the paper claims ("claimed_error", "claimed_bound")
+    and at the one that training reaches ("trained_error", "trained_bound"), on prompts whose query
+    lies on an example. "bound_broken" counts the prompts above their bound, with two entries for
+    each ξ₁, one for each ratio. The other lists are the results of `_measure_proofs`, on prompts
+    like those of training.
     """
     task = _make_task(N_CLASSES)
     shifted = lab.sample_prompts(make_shifted_task(task), n_prompts=2000, n_context=N_CONTEXT)
@@ -267,11 +301,13 @@ def run_bounds(lab: Lab[MulticlassSizes]) -> dict[str, Any]:
 def _measure_proofs(
     task: Sphere, prompts: Episode, prompt_margins: torch.Tensor, xi1: float
 ) -> dict[str, float]:
-    """Measure how often the layer at `xi1` gives the 1-NN label, and how often that is provable.
+    """Measure how often an attention layer gives the 1-NN label, and how often that is provable.
 
-    Return the share of prompts that get that label ("right"), that our certificate proves
-    ("certified") and that the paper's bound proves ("published"), and the number that are
-    certified yet wrong. ξ₂ is where training takes it. `prompt_margins` holds each prompt's δ.
+    `xi1` is the sharpness of the attention. `prompt_margins` holds how much farther each query is
+    from another class than from its nearest example, in squared distance. Return the share of
+    prompts that get the 1-NN label ("right"), and the shares for which that is proved by our test
+    of the margin ("certified") and by the paper's error bound ("published"). "certified_but_wrong"
+    counts the prompts that pass our test yet get another label.
     """
     xi2 = _TRAINED_XI_RATIO * xi1
     predicted = decode_by_argmax(compute_outputs(build_diagonal_layer(task, xi1, xi2), prompts))
@@ -288,9 +324,10 @@ def _measure_proofs(
 
 
 def _compute_margins(prompts: Episode) -> torch.Tensor:
-    """Return δ for each query: how much farther another class lies than the nearest example.
+    """Return each query's margin: how much farther another class lies than its nearest example.
 
-    Distances are squared. With one query in each prompt, the shape is (prompt,).
+    The margin is the squared distance to the nearest example of another class, minus that to the
+    nearest of all. With one query in each prompt, the shape is (prompt,).
     """
     classes = decode_by_argmax(prompts.context.y)
     by_prompt = zip(prompts.query_x, prompts.context.x, classes, strict=True)

@@ -44,8 +44,9 @@ def _plot_training_curves(
 ) -> None:
     """Plot each run's accuracy during training, with the paper's final value to its right.
 
-    `runs` is keyed by setting, and `prompt_kind` is "uniform" or "shifted". The panel's legend puts
-    `prefix` before each setting. The controls shown are those of the run at `control_setting`.
+    `runs` is keyed by setting, such as the number of classes. `prompt_kind` names the test prompts:
+    "uniform" (as in training) or "shifted" (the query lies on an example). The panel's legend puts
+    `prefix` before each setting. The baselines shown are those of the run at `control_setting`.
     """
     for colour, (setting, run) in zip(COLOURS, runs.items(), strict=False):
         last_step = run["steps"][-1]
@@ -65,7 +66,12 @@ def _plot_training_curves(
 
 
 def draw_identities(results: Results) -> Figure:
-    """Draw three panels: the (K − 1)/K loss ratio, noisy starts, and argmax against rounding."""
+    """Draw three panels, on the loss's scale, noisy starting weights, and ways to decode a class.
+
+    The first compares the loss with K classes to (K − 1)/K times the binary loss. The second shows
+    final accuracy against the noise. The third compares an argmax over one-hot labels with rounding
+    of whole-number labels.
+    """
     figure, (scaling_axes, noise_axes, heads_axes) = make_panels(3)
     _plot_loss_ratios(scaling_axes, results["scaling"])
     _plot_noisy_starts(noise_axes, results["noisy_start"])
@@ -77,7 +83,10 @@ def draw_identities(results: Results) -> Figure:
 
 
 def _plot_loss_ratios(axes: Axes, ratios_by_point: dict[str, Any]) -> None:
-    """Plot the multiclass loss over the binary loss against K, at each (ξ₁, ξ₂) and in theory."""
+    """Plot the ratio of the K-class loss to the binary loss against K, with the theory's (K − 1)/K.
+
+    `ratios_by_point` holds the measured ratios for each setting of the attention layer's weights.
+    """
     classes = np.linspace(2, 10)
     axes.plot(classes, (classes - 1) / classes, "k", lw=0.8, label="(K − 1)/K")
     for (point, ratios), marker in zip(ratios_by_point.items(), "o+x.", strict=True):
@@ -89,7 +98,10 @@ def _plot_loss_ratios(axes: Axes, ratios_by_point: dict[str, Any]) -> None:
 
 
 def _plot_noisy_starts(axes: Axes, scores_by_noise: dict[str, Scores]) -> None:
-    """Plot each seed's final accuracy against the noise in its start, with the paper's values."""
+    """Plot each seed's final accuracy against the noise that was added to its starting weights.
+
+    The paper's reported values and the baselines are drawn too.
+    """
     noises = [int(noise) for noise in scores_by_noise]
     accuracies = [scores["trained"] for scores in scores_by_noise.values()]
     axes.plot(noises, accuracies, "o", color=COLOURS[0], alpha=0.4)
@@ -105,7 +117,10 @@ def _plot_noisy_starts(axes: Axes, scores_by_noise: dict[str, Scores]) -> None:
 
 
 def draw_bounds(results: Results) -> Figure:
-    """Draw the error beside the paper's bound, and the share of labels that can be proved."""
+    """Draw the layer's error beside the paper's bound, and how often it provably matches 1-NN.
+
+    Both panels are against ξ₁, the sharpness of the attention.
+    """
     figure, (error_axes, proof_axes) = make_panels(2)
     _plot_errors_and_bounds(error_axes, results["bounds"])
     _plot_shares_proved(proof_axes, results["bounds"])
@@ -113,7 +128,12 @@ def draw_bounds(results: Results) -> Figure:
 
 
 def _plot_errors_and_bounds(axes: Axes, bounds: dict[str, Any]) -> None:
-    """Plot the mean error and its bound against ξ₁, at the claimed and the trained ξ₂/ξ₁."""
+    """Plot the layer's mean error, and the paper's bound on it, against the weight ξ₁.
+
+    ξ₁ is the attention's sharpness, and ξ₂ the penalty on the query's attention to itself. There is
+    a pair of curves for the ratio ξ₂/ξ₁ that the paper claims, and a pair for the one that training
+    reaches. `bounds` is the result of `run_bounds`.
+    """
     for regime, ratio, colour, line_format in (
         ("claimed", "15/7", COLOURS[0], "o-"),
         ("trained", "0.9", COLOURS[1], "x:"),
@@ -127,7 +147,11 @@ def _plot_errors_and_bounds(axes: Axes, bounds: dict[str, Any]) -> None:
 
 
 def _plot_shares_proved(axes: Axes, bounds: dict[str, Any]) -> None:
-    """Plot against ξ₁ the share of prompts that get the 1-NN label, and that each proof covers."""
+    """Plot the share of prompts that get the 1-NN label, against ξ₁, the attention's sharpness.
+
+    Two more curves show the shares for which that is proved: by our test of the query's margin (the
+    certificate), and by the paper's error bound. `bounds` is the result of `run_bounds`.
+    """
     for key, label in (
         ("right", "is the 1-NN label"),
         ("certified", "proved by the certificate"),
