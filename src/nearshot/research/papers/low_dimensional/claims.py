@@ -42,7 +42,10 @@ _LARGE_DIM = "d = 64"
 
 
 def _select_rank_two(results_by_problem: dict[str, Any]) -> dict[str, Any]:
-    """Return the results of the problems with r = 2, under keys that name only d, as "d = 16"."""
+    """Return the results of the problems whose targets depend on a subspace of rank r = 2.
+
+    Each key is shortened to the input dimension d, so "d = 16, r = 2" becomes "d = 16".
+    """
     return {
         problem.split(",")[0]: results
         for problem, results in results_by_problem.items()
@@ -79,8 +82,9 @@ def compute_length_needed(risks: RiskByLength) -> NDArray[np.float64]:
 def _format_length_needed(risks: RiskByLength) -> str:
     """Return as text the prompt length needed for the target error, with its 95% interval.
 
-    The length is a geometric mean over seeds. If any seed never reaches the target, the text says
-    only that it is over the longest length tried.
+    The target is a squared error of `TARGET_ERROR`, and `risks` holds each seed's errors by prompt
+    length. The length is a geometric mean over seeds. If any seed never reaches the target, the
+    text says only that it is over the longest length tried.
     """
     lengths = compute_length_needed(risks)
     if not np.isfinite(lengths).all():
@@ -91,9 +95,11 @@ def _format_length_needed(risks: RiskByLength) -> str:
 
 
 def _judge_independence_of_dim(risks_by_dim: dict[str, RiskByLength]) -> ClaimVerdict:
-    """Return the verdict on whether the prompt length needed less than doubles from d = 16 to 64.
+    """Judge whether the prompt length needed less than doubles from input dimension 16 to 64.
 
-    It is inconclusive if either d was not run, and fails if either never reaches the target error.
+    The length needed is the number of examples at which squared error falls to `TARGET_ERROR`. The
+    verdict is inconclusive if either dimension was not run, and fails if either never reaches that
+    error.
     """
     if _SMALL_DIM not in risks_by_dim or _LARGE_DIM not in risks_by_dim:
         return "inconclusive"
@@ -107,7 +113,12 @@ def _judge_independence_of_dim(risks_by_dim: dict[str, RiskByLength]) -> ClaimVe
 
 
 def check_alignment(results: Results) -> Claim:
-    """Check that Algorithm 1's one gradient step aligns the MLP's weights with the subspace."""
+    """Check that one gradient step turns the MLP's weights towards the targets' subspace.
+
+    The targets depend only on a low-dimensional subspace of the inputs. The step is the first stage
+    of the paper's Algorithm 1. After it, 85% of the weights' squared norm must lie in that
+    subspace.
+    """
     runs = _select_rank_two(results["algorithm_one"])
     before = estimate_means(select_field(runs, "before"))
     after = estimate_means(select_field(runs, "after"))
@@ -123,7 +134,12 @@ def check_alignment(results: Results) -> Claim:
 
 
 def check_independent_of_dimension(results: Results) -> Claim:
-    """Check that the prompt length that Algorithm 1 needs grows with the rank r, but not with d."""
+    """Check that the prompt length needed grows with the rank r, but not with the dimension d.
+
+    The targets depend only on a subspace of rank r, within d input dimensions. The length needed is
+    the number of examples at which the paper's pretrained model (an MLP, then linear attention)
+    reaches a squared error of `TARGET_ERROR`.
+    """
     runs = results["algorithm_one"]
     risks_by_problem = select_field(runs, "risk")
     rank_2_lengths = compute_length_needed(risks_by_problem[_RANK_2_PROBLEM])
@@ -153,7 +169,11 @@ def check_independent_of_dimension(results: Results) -> Claim:
 
 
 def check_beats_kernel_ridge(results: Results) -> Claim:
-    """Check that Algorithm 1's model has under a quarter of the error of tuned kernel ridge."""
+    """Check that the pretrained model has under a quarter of the error of tuned kernel ridge.
+
+    The model is an MLP and then linear attention, pretrained by the paper's Algorithm 1. Kernel
+    ridge regression learns from each prompt's examples alone.
+    """
     scores = results["algorithm_one"][_RANK_2_PROBLEM]["squared"]
     errors = scores["trained"]
     ridge_risks = results["baselines"][_RANK_2_PROBLEM]["kernel ridge"]
@@ -169,7 +189,10 @@ def check_beats_kernel_ridge(results: Results) -> Claim:
 
 
 def check_baselines_depend_on_dimension(results: Results) -> Claim:
-    """Check that each baseline, which learns from the prompt alone, is worse at d = 64 than 16."""
+    """Check that each baseline has a higher error with 64 input dimensions than with 16.
+
+    The baselines are kernel ridge and a two-layer network, which learn from each prompt alone.
+    """
     baselines = _select_rank_two(results["baselines"])
     descriptions = []
     verdicts = []
@@ -191,7 +214,11 @@ def check_baselines_depend_on_dimension(results: Results) -> Claim:
 
 
 def check_joint_training(results: Results) -> Claim:
-    """Check that SGD on all the weights also aligns the MLP's weights with the subspace."""
+    """Check that SGD on all the weights turns the MLP's weights towards the targets' subspace.
+
+    The targets depend only on a low-dimensional subspace of the inputs. Over half of the MLP
+    weights' squared norm must end in it.
+    """
     run = results["joint_training"]
     alignments = np.array(run["alignment"])
     final_alignment = Estimate.from_samples(alignments[:, -1])
@@ -208,7 +235,11 @@ def check_joint_training(results: Results) -> Claim:
 
 
 def check_plain_transformer(results: Results) -> Claim:
-    """Check that a plain transformer beats the baselines, with a prompt length independent of d."""
+    """Check that a transformer with no MLP before its first attention beats the baselines.
+
+    It must halve the error of kernel ridge and of a two-layer network, each fitted on the prompt.
+    The prompt length that it needs must also less than double from 16 input dimensions to 64.
+    """
     return _check_transformer(
         results,
         experiment="transformer",
@@ -219,7 +250,11 @@ def check_plain_transformer(results: Results) -> Claim:
 
 
 def check_transformer_with_mlp(results: Results) -> Claim:
-    """Check that an MLP-first transformer beats the baselines, with a length independent of d."""
+    """Check that a transformer with an MLP before its first attention beats the baselines.
+
+    It must halve the error of kernel ridge and of a two-layer network, each fitted on the prompt.
+    The prompt length that it needs must also less than double from 16 input dimensions to 64.
+    """
     return _check_transformer(
         results,
         experiment="transformer_with_mlp",
@@ -231,10 +266,11 @@ def check_transformer_with_mlp(results: Results) -> Claim:
 def _check_transformer(
     results: Results, *, experiment: str, claim_id: str, statement: str
 ) -> Claim:
-    """Check that the transformer of the named `experiment` does what Algorithm 1's model does.
+    """Check that the transformer of the named `experiment` beats baselines at every dimension.
 
-    At each d it must halve the error of the better baseline, and the prompt length that it needs
-    must not depend on d. The claim is returned under `claim_id`, worded as `statement`.
+    At each input dimension it must halve the error of the better baseline (kernel ridge or a
+    two-layer network). The prompt length that it needs to reach `TARGET_ERROR` must also less than
+    double from 16 dimensions to 64. The claim is returned under `claim_id`, worded as `statement`.
     """
     runs = _select_rank_two(results[experiment])
     scores_by_dim = select_field(runs, "squared")

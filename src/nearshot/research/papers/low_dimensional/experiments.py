@@ -84,7 +84,10 @@ class _AlgorithmOneModels(NamedTuple):
 
 
 def format_problem(dim: int, rank: int) -> str:
-    """Return the key under which results hold a problem, such as "d = 32, r = 2"."""
+    """Return the key under which results hold a problem, such as "d = 32, r = 2".
+
+    d is the inputs' dimension, and r the rank of the subspace that the targets depend on.
+    """
     return f"d = {dim}, r = {rank}"
 
 
@@ -119,8 +122,9 @@ def _score_with_controls(
     learners: Sequence[Learner],
     controls: dict[str, list[Learner]],
 ) -> dict[str, Scores]:
-    """Return the "squared" and "absolute" error of each seed's learner and controls, at N = 128.
+    """Return the "squared" and "absolute" test errors of each seed's learner, and of baselines.
 
+    `controls` holds each baseline's learner for each seed, by name. The prompts have 128 examples.
     The best possible score is that of the labels' noise, which no predictor can remove.
     """
     test_sets = _sample_test_sets(lab, task, TRAINING_CONTEXT)[: len(learners)]
@@ -132,10 +136,12 @@ def _score_with_controls(
 
 
 def run_algorithm_one(lab: Lab[LowDimensionalSizes]) -> dict[str, Any]:
-    """Pretrain the MLP and attention model by the paper's Algorithm 1, on each problem.
+    """Pretrain an MLP followed by linear attention, by the paper's Algorithm 1.
 
-    Return, by problem, each seed's alignment "before" and "after", the "risk" by prompt length, and
-    the "squared" and "absolute" error beside the controls'.
+    That takes one gradient step on the MLP, and then fits the attention by ridge regression.
+    Results are by input dimension and by the rank of the subspace that the targets depend on. They
+    hold the share of the MLP weights' squared norm in that subspace "before" and "after", the test
+    errors by prompt length ("risk"), and the "squared" and "absolute" error beside baselines'.
     """
     results = {}
     for dim, rank in lab.sizes.problems:
@@ -162,7 +168,11 @@ def run_algorithm_one(lab: Lab[LowDimensionalSizes]) -> dict[str, Any]:
 def _fit_algorithm_one(
     lab: Lab[LowDimensionalSizes], task: SingleIndex, seed: int
 ) -> _AlgorithmOneModels:
-    """Return one seed's model as it starts, with only Γ fitted, and after all of Algorithm 1."""
+    """Return one seed's model at three stages of pretraining by the paper's Algorithm 1.
+
+    The algorithm takes one gradient step on the model's MLP, and then fits its attention matrix by
+    ridge regression. The three models are untrained, fitted without the step, and fully trained.
+    """
     n_prompts = lab.sizes.algorithm.first_prompts * max(_BASE_DIM, task.shape.dim) // _BASE_DIM
     algorithm = lab.sizes.algorithm.model_copy(update={"first_prompts": n_prompts})
     with torch.random.fork_rng(devices=[]):
@@ -179,7 +189,8 @@ def _fit_algorithm_one(
 def run_baselines(lab: Lab[LowDimensionalSizes]) -> dict[str, Any]:
     """Test kernel ridge and a two-layer network, which learn from each prompt alone.
 
-    Return their risk by problem, then by method, then by prompt length.
+    Return their test errors by problem (the inputs' dimension, and the rank of the subspace that
+    the targets depend on), then by method, then by prompt length.
     """
     results = {}
     for dim, rank in lab.sizes.problems:
@@ -196,7 +207,7 @@ def _tune_and_test(
     task: SingleIndex,
     iter_candidates: Callable[[SingleIndex], Iterator[Learner]],
 ) -> dict[int, Risk]:
-    """Return, by prompt length, the test risk of the best baseline from `iter_candidates`.
+    """Return, by prompt length, the test errors of the best baseline from `iter_candidates`.
 
     The best is chosen afresh for each length, on validation prompts of its own.
     """
@@ -228,18 +239,23 @@ def train_jointly(
     spec: MlpAttention.Spec,
     **plan_settings: Any,
 ) -> dict[str, Any]:
-    """Train the MLP and the attention together by gradient descent, as the run `name`.
+    """Train a model's MLP and its attention together by gradient descent, as the run `name`.
 
-    Return the final "squared" and "absolute" error beside the controls', and the "alignment" and
-    squared "error" during training, as (seed, step), with their "steps". `plan_settings` are
-    further fields of the training `Plan`.
+    Return the final "squared" and "absolute" error beside baselines', and two curves as
+    (seed, step), with their "steps". One is the squared "error". The other is the "alignment": the
+    share of the MLP weights' squared norm in the subspace of the inputs that the targets depend on.
+    `spec` configures the model, and `plan_settings` are further fields of the training `Plan`.
     """
     monitoring_prompts = lab.sample_prompts(
         task, n_prompts=48, n_context=TRAINING_CONTEXT, n_query=_N_QUERY
     )
 
     def measure(learner: Learner) -> dict[str, float]:
-        """Return the share of the MLP's weight energy in the subspace, and the squared error."""
+        """Return the learner's "alignment", and its squared "error" on a fixed batch of prompts.
+
+        Alignment is the share of the MLP weights' squared norm that lies in the subspace of the
+        inputs that the targets depend on.
+        """
         return {
             "alignment": subspace_alignment(learner.get_parameter("weight"), task.subspace),
             "error": evaluate_squared_error(learner, monitoring_prompts),
@@ -265,7 +281,11 @@ def train_jointly(
 
 
 def run_joint_training(lab: Lab[LowDimensionalSizes]) -> dict[str, Any]:
-    """Train all the model's weights by many steps of SGD, and return its curves and scores."""
+    """Train an MLP and the attention after it together, by many steps of SGD.
+
+    The task is regression on targets that depend on 2 directions in 32 dimensions. Return the
+    training curves and final scores from `train_jointly`.
+    """
     return train_jointly(
         lab,
         "joint",
@@ -280,25 +300,30 @@ def run_joint_training(lab: Lab[LowDimensionalSizes]) -> dict[str, Any]:
 
 
 def run_plain_transformer(lab: Lab[LowDimensionalSizes]) -> dict[str, Any]:
-    """Train a transformer with no MLP before its first attention, and return errors by problem.
+    """Train a two-layer transformer with no MLP before its first attention, and return its errors.
 
-    That attention sees the raw tokens, so the model needs a second layer to use any features.
+    The test errors are by input dimension. The first attention sees the raw tokens, so the model
+    needs the second layer to use any learned features.
     """
     return _train_transformers(lab, "plain", layers=2, first_mlp=False)
 
 
 def run_transformer_with_mlp(lab: Lab[LowDimensionalSizes]) -> dict[str, Any]:
-    """Train a one-layer transformer that starts with an MLP, and return its errors by problem."""
+    """Train a one-layer transformer that starts with an MLP, and return its test errors.
+
+    It is trained and tested at each of the input dimensions in `lab.sizes.transformer_dims`.
+    """
     return _train_transformers(lab, "mlp", layers=1)
 
 
 def _train_transformers(
     lab: Lab[LowDimensionalSizes], variant: str, **settings: Any
 ) -> dict[str, Any]:
-    """Train a transformer with `settings` in its spec at each d, with `variant` in the runs' names.
+    """Train a transformer at each input dimension, and return its test errors.
 
-    Return, by problem, the "risk" at each prompt length up to the longest in training, and the
-    "squared" and "absolute" error beside the controls'.
+    `settings` are fields of `Transformer.Spec`, and `variant` goes into the names of the saved
+    runs. Under keys such as "d = 32, r = 2", the results hold the errors at each prompt length up
+    to the longest in training ("risk"), and the "squared" and "absolute" error beside baselines'.
     """
     lengths = [n for n in lab.sizes.lengths if n <= TRAINING_CONTEXT]
     results = {}

@@ -44,7 +44,11 @@ class _MethodRisks(NamedTuple):
 
 
 def _list_methods(results: Results, problem: str) -> list[_MethodRisks]:
-    """Return the label, errors by prompt length and colour of each method run on `problem`."""
+    """Return the label, errors by prompt length and colour of each method run on `problem`.
+
+    `problem` is a key such as "d = 32, r = 2": the inputs' dimension, and the rank of the subspace
+    that the targets depend on.
+    """
     risks_by_label = {"Algorithm 1": results["algorithm_one"][problem]["risk"]}
     risks_by_label |= results["baselines"][problem]
     for label, experiment in _TRANSFORMER_EXPERIMENTS.items():
@@ -57,7 +61,11 @@ def _list_methods(results: Results, problem: str) -> list[_MethodRisks]:
 
 
 def draw_risk(results: Results) -> Figure:
-    """Draw each method's mean absolute error against prompt length, in a panel for each problem."""
+    """Draw each method's mean absolute error against prompt length, in a panel for each problem.
+
+    A problem is a choice of the inputs' dimension, and of the rank of the subspace that the targets
+    depend on.
+    """
     runs = results["algorithm_one"]
     figure, all_axes = make_panels(_RISK_COLUMNS, math.ceil(len(runs) / _RISK_COLUMNS))
     for axes, (problem, run) in zip(all_axes, runs.items(), strict=False):
@@ -76,7 +84,11 @@ def draw_risk(results: Results) -> Figure:
 
 
 def draw_length_needed(results: Results) -> Figure:
-    """Draw the prompt length that each method needs for the target error, against d and r."""
+    """Draw the prompt length at which each method's squared error falls to `TARGET_ERROR`.
+
+    One panel is against the inputs' dimension d. The other is against the rank r of the subspace
+    that the targets depend on.
+    """
     figure, (dim_axes, rank_axes) = make_panels(2, sharey=True)
     problems_by_dim = {}
     problems_by_rank = {}
@@ -98,9 +110,11 @@ def draw_length_needed(results: Results) -> Figure:
 
 
 def _plot_length_needed(axes: Axes, results: Results, problems_by_x: dict[int, str]) -> None:
-    """Plot log₂ of the prompt length that each method needs, with each problem at its given x.
+    """Plot log₂ of the prompt length at which each method's squared error falls to `TARGET_ERROR`.
 
-    A method that never reached the target error gets a triangle at the longest length tried.
+    `problems_by_x` maps each position on the x axis to the key of its results, such as
+    "d = 32, r = 2". A method that never reached that error gets a triangle at the longest length
+    tried.
     """
     curves: dict[tuple[str, str], dict[int, NDArray[np.float64]]] = defaultdict(dict)
     for x, problem in problems_by_x.items():
@@ -119,7 +133,11 @@ def _plot_length_needed(axes: Axes, results: Results, problems_by_x: dict[int, s
 
 
 def draw_alignment(results: Results) -> Figure:
-    """Draw the weights' alignment with the subspace, after one step and during joint training."""
+    """Draw the MLP's alignment after one gradient step, and while SGD trains all the weights.
+
+    Alignment is the share of the MLP weights' squared norm that lies in the subspace of the inputs
+    that the targets depend on. A third panel shows the squared error during SGD.
+    """
     figure, (step_axes, joint_axes, error_axes) = make_panels(3)
     _plot_alignment_around_step(step_axes, results["algorithm_one"])
     run = results["joint_training"]
@@ -138,7 +156,12 @@ def draw_alignment(results: Results) -> Figure:
 
 
 def _plot_alignment_around_step(axes: Axes, runs_by_problem: dict[str, Any]) -> None:
-    """Plot each problem's alignment with the subspace, before and after Algorithm 1's step."""
+    """Plot the MLP's alignment before and after its one gradient step, for each problem.
+
+    Alignment is the share of the MLP weights' squared norm that lies in the subspace of the inputs
+    that the targets depend on. A problem is a choice of the inputs' dimension and that subspace's
+    rank.
+    """
     positions = np.arange(len(runs_by_problem))
     for moment, label, colour in (
         ("before", "untrained", _UNTRAINED_COLOUR),
