@@ -36,13 +36,20 @@ def _estimate_lead(first: Scores, second: Scores) -> Estimate:
 
 
 def _label_depths(scores_by_depth: dict[str, Scores], only: str | None = None) -> dict[str, Scores]:
-    """Return the scores under keys such as "2 layers", for every depth or `only` the one named."""
+    """Return the scores with keys such as "2" relabelled as "2 layers".
+
+    If `only` is given, as a key such as "2", the other depths are left out.
+    """
     depths = list(scores_by_depth) if only is None else [only]
     return {format_count(int(depth), "layer"): scores_by_depth[depth] for depth in depths}
 
 
 def check_layer_is_step(results: Results) -> Claim:
-    """Check that the constructed attention stack gives the same logits as gradient descent does."""
+    """Check that each attention layer, with hand-set weights, is one step of gradient descent.
+
+    At every depth, the layers' logits must equal those of functional gradient descent on the
+    prompt's examples, with gradients from autograd.
+    """
     largest_gap = np.max(list(results["construction"].values()))
     return Claim(
         id="layer-is-step",
@@ -56,8 +63,10 @@ def check_layer_is_step(results: Results) -> Claim:
 def check_one_layer_accuracy(results: Results) -> Claim:
     """Check that one constrained layer reaches the accuracy that the authors report on bumps.
 
-    The draw of the class embeddings moves the accuracy by more than the tolerance, so the claim is
-    inconclusive unless the user supplied embeddings.
+    Each attention layer is constrained to take one gradient descent step on the prompt's examples.
+    "Bumps" is the paper's synthetic classification task. Its classes have random embeddings, whose
+    draw moves the accuracy by more than the tolerance. So the claim is inconclusive unless the user
+    supplied embeddings.
     """
     exact = results["depth"]["exact"]
     other_accuracies = results["draws"]["others"]
@@ -86,7 +95,11 @@ def check_one_layer_accuracy(results: Results) -> Claim:
 
 
 def check_depth_helps(results: Results) -> Claim:
-    """Check that three constrained layers are more accurate on bumps than one."""
+    """Check that three constrained layers are more accurate on bumps than one.
+
+    Each attention layer is constrained to take one gradient descent step on the prompt's examples.
+    "Bumps" is the paper's synthetic classification task.
+    """
     exact = results["depth"]["exact"]
     return Claim(
         id="depth-helps",
@@ -99,7 +112,11 @@ def check_depth_helps(results: Results) -> Claim:
 
 
 def check_constrained_beats_free(results: Results) -> Claim:
-    """Check that, with 2,048 prompts, the constrained model beats the free one at each depth."""
+    """Check that, trained on 2,048 prompts, the constrained model beats the free one at each depth.
+
+    In the constrained model, each attention layer is a step of gradient descent on the prompt's
+    examples. In the free one, every attention matrix is trained.
+    """
     exact = results["depth"]["exact"]
     free = results["depth"]["free"]
     leads = {depth: _estimate_lead(exact[depth], free[depth]) for depth in exact}
@@ -117,7 +134,11 @@ def check_constrained_beats_free(results: Results) -> Claim:
 
 
 def check_free_catches_up(results: Results) -> Claim:
-    """Check that the free model matches the constrained one on the largest training set."""
+    """Check that the free model matches the constrained one on the largest training set.
+
+    In the constrained model, each attention layer is a step of gradient descent on the prompt's
+    examples. In the free one, every attention matrix is trained.
+    """
     largest_size = list(results["prompt_count"]["free"])[-1]
     exact = results["prompt_count"]["exact"][largest_size]
     free = results["prompt_count"]["free"][largest_size]
@@ -134,7 +155,11 @@ def check_free_catches_up(results: Results) -> Claim:
 
 
 def check_linear_approximation(results: Results) -> Claim:
-    """Check that the linearised model is nearly as accurate as the exact one, at each depth."""
+    """Check that the linearised model is nearly as accurate as the exact one, at each depth.
+
+    Both take a step of gradient descent in each layer. The exact model recomputes the examples'
+    residuals after each step, and the linearised one updates them by a learned linear map.
+    """
     exact = results["depth"]["exact"]
     linearised = results["depth"]["linearised"]
     leads = {depth: _estimate_lead(scores, exact[depth]) for depth, scores in linearised.items()}
@@ -149,7 +174,12 @@ def check_linear_approximation(results: Results) -> Claim:
 
 
 def check_construction_is_stationary(results: Results) -> Claim:
-    """Check that a trained constrained model gains almost nothing when every matrix is freed."""
+    """Check that attention layers trained as gradient descent steps are near a stationary point.
+
+    The layers are first trained while constrained to take such steps. When all their matrices are
+    then made trainable, the gradient must be small, and further training must barely lower the
+    loss.
+    """
     stationarity = results["stationarity"]
     loss = np.array(stationarity["loss"])
     loss_fall = Estimate.from_samples(1 - loss[:, -1] / loss[:, 0])
@@ -170,7 +200,11 @@ def check_construction_is_stationary(results: Results) -> Claim:
 
 
 def check_quadrants(results: Results) -> Claim:
-    """Check that the constrained model is far above chance on the quadrants task, at each depth."""
+    """Check that the constrained model is far above chance on the quadrants task, at each depth.
+
+    Each attention layer is constrained to take one gradient descent step on the prompt's examples.
+    In the quadrants task, each quadrant of the plane favours one class, drawn anew for each prompt.
+    """
     scores_by_depth = results["quadrants"]
     accuracies = estimate_trained_scores(scores_by_depth)
     return Claim(
@@ -184,7 +218,11 @@ def check_quadrants(results: Results) -> Claim:
 
 
 def check_regression(results: Results) -> Claim:
-    """Check that depth closes most of the gap to the posterior mean, on a Gaussian process."""
+    """Check that, on Gaussian-process regression, more layers come closer to the posterior mean.
+
+    The deepest model must close over half of the gap in squared error between one layer and the
+    posterior mean, which is the best possible predictor.
+    """
     scores_by_depth = results["regression"]
     gaps = [np.subtract(scores["trained"], scores["best"]) for scores in scores_by_depth.values()]
     shallowest_gap, *_, deepest_gap = gaps
@@ -204,7 +242,9 @@ def check_regression(results: Results) -> Claim:
 def check_images(results: Results) -> Claim:
     """Check that, on unseen classes of images, three layers beat one and match a linear probe.
 
-    The claim is inconclusive if the images are so easy that one layer already matches the probe.
+    The layers are of attention, and the probe is logistic regression fitted to each prompt's
+    examples. The claim is inconclusive if the images are so easy that one layer already matches the
+    probe.
     """
     scores_by_depth = results["images"]["by_depth"]
     probe = results["images"]["probe"]

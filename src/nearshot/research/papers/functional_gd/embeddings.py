@@ -11,7 +11,8 @@ from nearshot.research.tasks.latent_classes import Bumps
 def read_embeddings(path: Path) -> tuple[float, ...]:
     """Read a CSV file with one class's embedding on each line, and return its numbers row by row.
 
-    Raise `InputError` unless it holds finite numbers in the shape that the bumps task needs.
+    Raise `InputError` unless it holds 25 lines of 5 finite numbers, which is the shape that the
+    synthetic classification task `Bumps` needs.
     """
     spec = Bumps().spec
     requirement = (

@@ -42,7 +42,7 @@ from nearshot.training.scoring import compute_outputs, evaluate_loss
 from nearshot.training.task import Task
 
 BUMPS_CONTEXT = 125
-"""N in the bumps task, as in the paper."""
+"""The number of examples in a prompt of the bumps task, as in the paper."""
 
 _TRAINING_PROMPTS = 2048
 """The size of the fixed training set, as in the paper, in the experiments that do not vary it."""
@@ -84,7 +84,11 @@ class FunctionalGDSizes(Settings):
 
 
 def make_bumps_task(lab: Lab[PaperSizes]) -> Bumps:
-    """Return the bumps task, with the user's class embeddings if the lab has any."""
+    """Return the bumps task, with the user's class embeddings if the lab has any.
+
+    That is the paper's synthetic classification task, whose class probabilities come from a sum of
+    Gaussian bumps. Each class has an embedding vector, which is otherwise drawn at random.
+    """
     return Bumps(embeddings=lab.embeddings)
 
 
@@ -93,8 +97,9 @@ def make_constrained_factory(
 ) -> Callable[[int], FunctionalGD]:
     """Return a function that builds a constrained classifier of `layers` softmax attention layers.
 
-    Only its step sizes, its kernel's scale and its class embeddings are trainable. `settings`
-    override fields of its spec.
+    Each layer is constrained to take one step of functional gradient descent on the prompt's
+    examples. Only the step sizes, the attention kernel's scale and the class embeddings are
+    trainable. `settings` override fields of `FunctionalGD.Spec`.
     """
     defaults = {
         "layers": layers,
@@ -107,7 +112,11 @@ def make_constrained_factory(
     spec = FunctionalGD.Spec.model_validate(defaults | settings)
 
     def build(seed: int) -> FunctionalGD:
-        """Build the untrained constrained model, with the weight of its attention head frozen."""
+        """Build the untrained classifier, in which each attention layer is a gradient descent step.
+
+        The scalar that multiplies its attention head's output is excluded from training. `seed` is
+        not used, since the caller seeds PyTorch.
+        """
         learner = FunctionalGD(spec, task.shape)
         learner.heads[0].log_weight.requires_grad_(False)
         return learner
@@ -125,8 +134,9 @@ def train_classifier(
 ) -> Run:
     """Train classifiers by Adam as the run `name`, recording their loss on validation prompts.
 
-    `plan_settings` override fields of the training `Plan`, whose defaults suit the constrained
-    model on bumps. The validation loss is recorded as "validation".
+    `build` makes the classifier for each seed. `plan_settings` override fields of the training
+    `Plan`, whose defaults suit the paper's main synthetic task. The validation loss is recorded as
+    "validation".
     """
     defaults = {
         "steps": lab.sizes.steps,
@@ -159,10 +169,11 @@ def _compute_cross_entropy(learner: Learner, prompts: Episode) -> float:
 def _score_classifiers(
     lab: Lab[FunctionalGDSizes], run: Run, task: LatentClasses, *, kernel_scale: float = 1
 ) -> Scores:
-    """Return each seed's test accuracy at its lowest validation loss, beside the controls'.
+    """Return each seed's test accuracy at its best validation checkpoint, beside baselines'.
 
-    One control is the "untrained vote". It weighs the examples' labels by the kernel that training
-    starts from, whose scale is `kernel_scale`, and has no class embeddings.
+    One baseline is the "untrained vote", which averages the examples' labels under softmax
+    attention. `kernel_scale` is the sharpness of that attention, and should be the value that
+    training started from.
     """
     n_seeds = len(run.initial_learners)
     test_sets = lab.sample_test_sets(
@@ -183,7 +194,11 @@ def _score_classifiers(
 def _train_and_score_free(
     lab: Lab[FunctionalGDSizes], layers: int, *, n_prompts: int, steps: int
 ) -> Scores:
-    """Train the free model on `n_prompts` fixed prompts of bumps, and return its test accuracy."""
+    """Train `layers` attention layers with every matrix trainable, and return their test accuracy.
+
+    Training takes `steps` steps on `n_prompts` fixed prompts of "bumps", the paper's synthetic
+    classification task.
+    """
     task = make_bumps_task(lab)
     run = train_classifier(
         lab,
@@ -205,9 +220,11 @@ def _train_and_score_constrained(
     n_prompts: int = _TRAINING_PROMPTS,
     linearised: bool = False,
 ) -> Scores:
-    """Train the constrained model on `n_prompts` prompts of bumps, and return its test accuracy.
+    """Train `layers` layers that each take a gradient descent step, and return their test accuracy.
 
-    With `linearised`, the model approximates its residuals linearly.
+    Training is on `n_prompts` fixed prompts of "bumps", the paper's synthetic classification task.
+    With `linearised`, the model updates the examples' residuals by a learned linear map after each
+    step, instead of recomputing them.
     """
     task = make_bumps_task(lab)
     build = make_constrained_factory(task, layers, linearised=linearised)
@@ -217,10 +234,10 @@ def _train_and_score_constrained(
 
 
 def run_construction(lab: Lab[FunctionalGDSizes]) -> dict[str, float]:
-    """Compare the attention stack at its construction with gradient steps taken by autograd.
+    """Compare attention layers, hand-set to do gradient descent, with steps taken by autograd.
 
-    Return the largest gap between the two sets of logits, for each depth. Nothing is trained: the
-    embeddings and step sizes are random.
+    Return the largest gap between the two sets of logits, for each number of layers. Nothing is
+    trained: the class embeddings and step sizes are random.
     """
     task = make_bumps_task(lab)
     sampled = lab.sample_prompts(task, n_prompts=8, n_context=BUMPS_CONTEXT, n_query=4)
@@ -243,8 +260,9 @@ def run_construction(lab: Lab[FunctionalGDSizes]) -> dict[str, float]:
 def _descend_by_autograd(constrained: FunctionalGD, prompts: Episode) -> torch.Tensor:
     """Return the queries' logits after functional gradient descent, with gradients from autograd.
 
-    Only the step sizes and class embeddings are taken from `constrained`, so this is an independent
-    check on the model. The shape is (prompt, query, class).
+    `constrained` is the attention model that should take the same steps. Only its step sizes and
+    class embeddings are used, so this is an independent check on it. The shape is
+    (prompt, query, class).
     """
     x = prompts.context.x
     is_true_class = prompts.context.y > 0
@@ -264,7 +282,12 @@ def _descend_by_autograd(constrained: FunctionalGD, prompts: Episode) -> torch.T
 
 
 def run_depth(lab: Lab[FunctionalGDSizes]) -> dict[str, Any]:
-    """Train the constrained, linearised and free models on bumps, and return scores by depth."""
+    """Train three kinds of attention model at each depth, and return accuracy by kind and depth.
+
+    The task is "bumps", the paper's synthetic classification task. In the "exact" model, each layer
+    is constrained to be a step of gradient descent. The "linearised" one is the same, but updates
+    the examples' residuals by a linear approximation. In the "free" one, every matrix is trained.
+    """
     depths = lab.sizes.depths
     exact = {layers: _train_and_score_constrained(lab, layers) for layers in depths}
     # With one layer there is nothing to approximate.
@@ -281,10 +304,11 @@ def run_depth(lab: Lab[FunctionalGDSizes]) -> dict[str, Any]:
 
 
 def run_embedding_draws(lab: Lab[FunctionalGDSizes]) -> dict[str, Any]:
-    """Train one constrained layer on bumps, under other random draws of the class embeddings.
+    """Measure how one layer's accuracy varies with the task's random draw of class embeddings.
 
-    Return one accuracy for each draw ("others"), and whether the other experiments use embeddings
-    that the user supplied ("given").
+    A layer that takes one gradient descent step is trained afresh for each draw, on "bumps", the
+    paper's synthetic classification task. Return one accuracy for each draw ("others"), and whether
+    the other experiments use embeddings that the user supplied ("given").
     """
     accuracies = []
     for draw in range(1, lab.sizes.draws + 1):
@@ -296,7 +320,11 @@ def run_embedding_draws(lab: Lab[FunctionalGDSizes]) -> dict[str, Any]:
 
 
 def run_prompt_count(lab: Lab[FunctionalGDSizes]) -> dict[str, Any]:
-    """Train two-layer constrained and free models, and return scores by training set size."""
+    """Train two kinds of two-layer model, and return accuracy by kind and by training set size.
+
+    In the "exact" model, each attention layer is constrained to be a step of gradient descent. In
+    the "free" one, every matrix is trained.
+    """
     exact = {}
     free = {}
     for n_prompts in lab.sizes.prompts:
@@ -308,12 +336,13 @@ def run_prompt_count(lab: Lab[FunctionalGDSizes]) -> dict[str, Any]:
 
 
 def run_stationarity(lab: Lab[FunctionalGDSizes]) -> dict[str, Any]:
-    """Train two constrained layers on fresh prompts, then free every matrix and train further.
+    """Train two layers constrained to be gradient descent steps, then train all their matrices.
 
-    Return the free model's test "loss", as (seed, step), at the "steps" of the second phase; the
-    constrained model's scores ("construction"); and each seed's "gradient" norm. That is taken in
-    all the matrices after the first phase ("free") and before it ("untrained"), and in the
-    constrained weights alone after it ("constrained").
+    This tests whether the first phase ends at a stationary point of the second. Return the test
+    "loss", as (seed, step), at the "steps" of the second phase; the accuracy after the first phase
+    ("construction"); and each seed's "gradient" norm. That norm is taken in all the matrices after
+    the first phase ("free") and before it ("untrained"), and after it in just the parameters that
+    it trained ("constrained").
     """
     task = make_bumps_task(lab)
     plan = {"prompts": None, "n_query": 16, "steps": lab.sizes.settling_steps}
@@ -380,7 +409,11 @@ def _estimate_gradient_norm(lab: Lab[FunctionalGDSizes], learner: Learner, task:
 
 
 def run_quadrants(lab: Lab[FunctionalGDSizes]) -> dict[int, Scores]:
-    """Train the constrained model on the quadrants task, and return its accuracy by depth."""
+    """Train the constrained model on the quadrants task, and return its accuracy by depth.
+
+    Each attention layer is constrained to take one gradient descent step on the prompt's examples.
+    In the quadrants task, each quadrant of the plane favours one class, drawn anew for each prompt.
+    """
     task = Quadrants()
     heads = [HeadSpec(kernel="exponential", scale=_QUADRANTS_KERNEL_SCALE)]
     scores = {}
@@ -392,7 +425,10 @@ def run_quadrants(lab: Lab[FunctionalGDSizes]) -> dict[int, Scores]:
 
 
 def run_regression(lab: Lab[FunctionalGDSizes]) -> dict[int, Scores]:
-    """Train descent layers on Gaussian-process regression, and return squared error by depth."""
+    """Train attention layers on Gaussian-process regression, and return squared error by depth.
+
+    Each layer takes one step of functional gradient descent on the prompt's examples.
+    """
     task = GaussianProcess()
     test_sets = lab.sample_test_sets(
         task, n_prompts=lab.sizes.test_prompts, n_context=32, n_query=8

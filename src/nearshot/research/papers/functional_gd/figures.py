@@ -30,7 +30,12 @@ _REPORTED_IMAGE_ACCURACY = 0.925
 
 
 def draw_bumps(results: Results) -> Figure:
-    """Draw accuracy on bumps by depth and training set size, and the effect of freeing weights."""
+    """Draw three panels of results on "bumps", the paper's synthetic classification task.
+
+    Two show accuracy, against depth and against training set size. The third starts from layers
+    that were trained as gradient descent steps, and shows how the loss falls once all their
+    matrices are trainable.
+    """
     figure, (depth_axes, prompts_axes, freed_axes) = make_panels(3)
     _plot_accuracy_by_depth(depth_axes, results["depth"])
     _plot_accuracy_by_prompt_count(prompts_axes, results["prompt_count"])
@@ -40,7 +45,11 @@ def draw_bumps(results: Results) -> Figure:
 
 
 def _plot_models(axes: Axes, scores_by_model: dict[str, dict[str, Scores]]) -> None:
-    """Plot each model's accuracy against a numeric setting, with the constrained one's controls."""
+    """Plot each model's accuracy against a numeric setting, such as its number of layers.
+
+    `scores_by_model` is keyed by model and then by the setting's value. The baselines drawn are
+    those saved with the model named "exact".
+    """
     for model, scores in scores_by_model.items():
         plot_trained_curve(axes, scores, _MODEL_LABELS[model], color=_MODEL_COLOURS[model])
     plot_control_curves(axes, scores_by_model["exact"])
@@ -72,7 +81,12 @@ def _plot_accuracy_by_prompt_count(
 
 
 def _plot_fall_in_loss(axes: Axes, stationarity: dict[str, Any]) -> None:
-    """Plot the percentage fall in test loss as the free model trains on from the construction."""
+    """Plot the percentage fall in test loss while all the attention matrices are trained.
+
+    That training starts from layers that were already trained as gradient descent steps, so a small
+    fall means that they were near a stationary point. `stationarity` is the result of
+    `run_stationarity`.
+    """
     loss = np.array(stationarity["loss"])
     fall = 100 * (1 - loss / loss[:, :1])
     plot_band(axes, stationarity["steps"], fall, marker="o", color=_MODEL_COLOURS["free"])
@@ -82,7 +96,11 @@ def _plot_fall_in_loss(axes: Axes, stationarity: dict[str, Any]) -> None:
 
 
 def draw_other_tasks(results: Results) -> Figure:
-    """Draw the constrained model's score by depth: on quadrants, on regression and on images."""
+    """Draw the constrained model's score by depth: on quadrants, on regression and on images.
+
+    Each attention layer is constrained to take one gradient descent step on the prompt's examples.
+    Quadrants is a synthetic classification task, and the regression is on a Gaussian process.
+    """
     figure, (quadrants_axes, regression_axes, images_axes) = make_panels(3)
     image_scores = results["images"]["by_depth"]
     for axes, scores_by_depth, title, metric in (

@@ -59,13 +59,14 @@ _DIGIT_TO_BYTE = 15
 
 
 def run_images(lab: Lab[FunctionalGDSizes]) -> dict[str, Any]:
-    """Train constrained models on some classes of images, and test them on the other classes.
+    """Train attention classifiers on some classes of images, and test them on the other classes.
 
-    Return their scores "by_depth", a linear "probe"'s accuracy on each seed's test prompts, and a
-    description of the features' "source".
+    Each layer takes one gradient descent step. Return the accuracy "by_depth", that of logistic
+    regression on each seed's test prompts ("probe"), and a description of the features' "source".
 
-    The features come from halfway through the encoder, or are unevenly lit digits. On the encoder's
-    last layer, and on clean digits, one attention layer already does as well as any number.
+    The user's images get features from the middle layer of a pretrained encoder. Without any, the
+    features are the pixels of unevenly lit digits. The encoder's last layer and clean digits are
+    too easy: there, one attention layer already does as well as several.
     """
     if lab.images:
         features_by_name, labels = compute_image_features(lab.images, lab.sizes.image_classes)
@@ -101,9 +102,10 @@ def run_images(lab: Lab[FunctionalGDSizes]) -> dict[str, Any]:
 
 
 def make_image_classifier_factory(task: ClassEpisodes, layers: int) -> LearnerFactory:
-    """Return a function that builds a constrained model of `layers` layers for image features.
+    """Return a function that builds a classifier of image features, with `layers` attention layers.
 
-    It learns no class embeddings, since the classes differ from prompt to prompt.
+    Each layer takes one gradient descent step on the prompt's examples. The model learns no class
+    embeddings, since the classes differ from prompt to prompt.
     """
     heads = [HeadSpec(kernel="exponential", scale=5)]
     return make_constrained_factory(task, layers, latent=None, step_size=5, heads=heads)
@@ -144,8 +146,9 @@ def compute_image_features(
     """Return features for a few images of each class, by kind of feature, and the images' classes.
 
     The images come from `folder`, which has a subfolder for each class, or else are scikit-learn's
-    digits. The kinds are "pixels", and the "middle layer" and "last layer" of the image encoder;
-    each is (image, feature). If the encoder is unavailable, digits get only "pixels" and a notice.
+    digits. At most `max_classes` classes are used. The kinds are "pixels", and the "middle layer"
+    and "last layer" of a pretrained image encoder; each is (image, feature). If the encoder is
+    unavailable, a `folder` raises an error, while digits get only "pixels" and the user is told.
     """
     sources: Any  # Paths, or an array of the digits' pixels.
     if folder:
@@ -200,7 +203,8 @@ def _list_images_by_class(folder: Path) -> tuple[list[Path], Tensor]:
 def _load_unevenly_lit_digits() -> tuple[Tensor, Tensor]:
     """Return scikit-learn's digits under random light, as (image, pixel), and their classes.
 
-    Each gets a random brightness and slope of light, which a single layer's vote cannot see past.
+    Each image gets a random brightness, and a random gradient of light across it. That misleads a
+    single attention layer, which votes by similarity, and so leaves room for more layers to help.
     """
     pixels, labels = load_digits(return_X_y=True)
     flat = torch.ones(_DIGIT_SIDE, _DIGIT_SIDE)
