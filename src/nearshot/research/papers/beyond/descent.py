@@ -35,17 +35,22 @@ _DRIFT_DEPTHS = (1, 2, 3, 4)
 
 
 def run_depth(lab: Lab[BeyondSizes]) -> dict[str, Any]:
-    """Measure what depth gains at each level of label noise, and how the linearised model drifts.
+    """Measure what more layers gain under label noise, and what a linear approximation changes.
 
-    Return the squared "errors" on Gaussian-process regression, by noise and then by depth, and each
-    seed's "drift" from the exact model on bumps, by depth.
+    Each layer takes one gradient descent step. Return the squared "errors" on Gaussian-process
+    regression, by noise and then by depth. "drift" holds, by depth and seed, how far a classifier's
+    probabilities move when its residuals are updated by a linear approximation instead of exactly.
     """
     errors = {str(noise): _score_regression_by_depth(lab, noise) for noise in (0.05, 0.3, 1.0)}
     return {"errors": errors, "drift": _measure_drift_by_depth(lab)}
 
 
 def _score_regression_by_depth(lab: Lab[BeyondSizes], noise: float) -> dict[int, Scores]:
-    """Train on Gaussian-process labels with this `noise`, and return the squared error by depth."""
+    """Train 1, 2 and 4 layers on Gaussian-process regression, and return squared error by depth.
+
+    Each layer takes one gradient descent step. `noise` is the standard deviation of the label
+    noise.
+    """
     task = GaussianProcess(noise=noise)
     test_sets = lab.sample_test_sets(task, n_prompts=500, n_context=32, n_query=8)
     scores = {}
@@ -65,7 +70,12 @@ def _score_regression_by_depth(lab: Lab[BeyondSizes], noise: float) -> dict[int,
 
 
 def _measure_drift_by_depth(lab: Lab[BeyondSizes]) -> dict[int, list[float]]:
-    """Train four exact layers on bumps, and return each seed's linearisation drift by depth."""
+    """Train a four-layer classifier, and return each seed's drift after 1, 2, 3 and 4 layers.
+
+    Each layer takes one gradient descent step, on a synthetic task. The drift is the total
+    variation distance by which the class probabilities move when the examples' residuals are
+    updated by a linear approximation, instead of being recomputed.
+    """
     task = make_bumps_task(lab)
     run = train_with_defaults(
         lab,
@@ -88,8 +98,9 @@ def _measure_drift_by_depth(lab: Lab[BeyondSizes]) -> dict[int, list[float]]:
 def _measure_drift(trained: Learner, layers: int, task: Task, prompts: Episode) -> float:
     """Return the mean total variation distance between exact and linearised class probabilities.
 
-    Both models take the weights of the first `layers` layers of `trained`. The linearised one moves
-    its residuals by their slope at zero.
+    Both models take the weights of the first `layers` layers of `trained`, each of which is a
+    gradient descent step. After a step, the exact model recomputes the examples' residuals. The
+    linearised one updates them by a first-order expansion about zero logits.
     """
     weights = trained.state_dict()
     weights["step_sizes"] = weights["step_sizes"][:layers]
@@ -104,7 +115,10 @@ def _measure_drift(trained: Learner, layers: int, task: Task, prompts: Episode) 
 
 
 def check_when_depth_helps(results: Results) -> Claim:
-    """Check that four layers improve more on one layer when labels are clean than when noisy."""
+    """Check that going from one layer to four cuts the error more with clean labels than noisy.
+
+    The error is squared error on Gaussian-process regression, minus the variance of the noise.
+    """
     errors = results["depth"]["errors"]
     reductions = {}
     for noise, scores_by_depth in errors.items():
@@ -128,7 +142,11 @@ def check_when_depth_helps(results: Results) -> Claim:
 
 
 def draw_depth_and_drift(results: Results) -> Figure:
-    """Draw squared error against depth at each noise, and the linearised model's drift by depth."""
+    """Draw squared error against depth at each level of label noise, and then drift against depth.
+
+    The drift is how far a classifier's probabilities move when its layers update the examples'
+    residuals by a linear approximation, instead of recomputing them.
+    """
     figure, (*noise_axes, drift_axes) = make_panels(2, 2)
     errors = results["depth"]["errors"]
     for axes, (noise, scores_by_depth) in zip(noise_axes, errors.items(), strict=True):

@@ -45,10 +45,11 @@ _REGRESSION_CONTEXT = 40
 
 
 def run_free_weights(lab: Lab[BeyondSizes]) -> dict[str, Any]:
-    """Train one free layer of linear and of softmax attention, and compare each with descent.
+    """Train single attention layers with all weights free, and compare them with a gradient step.
 
-    Return, for each, the first seed's query-key "matrix", the similarities to the construction
-    "before" and "after" training, and the test "scores".
+    Return, for linear and for softmax attention, the first seed's query-key "matrix", the test
+    "scores", and the layer's similarities to one step of gradient descent "before" and "after"
+    training.
     """
     return {
         "linear attention": _run_linear_attention(lab),
@@ -57,9 +58,10 @@ def run_free_weights(lab: Lab[BeyondSizes]) -> dict[str, Any]:
 
 
 def _run_linear_attention(lab: Lab[BeyondSizes]) -> dict[str, Any]:
-    """Train linear attention on linear regression, and return its scores and likeness to descent.
+    """Train linear attention on linear regression, and compare it with a gradient descent step.
 
-    The construction is the best single gradient step, whose values carry the label alone.
+    The step has the best learning rate. Return the layer's similarities to it "before" and "after"
+    training, the first seed's query-key "matrix", and the test "scores".
     """
     task = LinearRegression(dim=_REGRESSION_DIM)
     build = make_factory(LinearAttention, task)
@@ -71,7 +73,11 @@ def _run_linear_attention(lab: Lab[BeyondSizes]) -> dict[str, Any]:
     test_sets = lab.sample_test_sets(task, n_prompts=300, n_context=_REGRESSION_CONTEXT, n_query=8)
 
     def compare(learner: Learner, seed_index: int) -> dict[str, float]:
-        """Return the learner's similarities to one gradient step, on that seed's test prompts."""
+        """Return how like one step of gradient descent the learner is, by three named measures.
+
+        They compare query-key matrices, value weights, and predictions on the test prompts of the
+        seed at position `seed_index`.
+        """
         # These weights map a token [x; y] to the output. The construction reads only y, the last.
         output_weights = learner.get_parameter("value")[0, :, -1]
         value_cosine = (output_weights[-1].abs() / output_weights.norm()).item()
@@ -82,9 +88,11 @@ def _run_linear_attention(lab: Lab[BeyondSizes]) -> dict[str, Any]:
 
 
 def _run_softmax_stack(lab: Lab[BeyondSizes]) -> dict[str, Any]:
-    """Train one free softmax layer on bumps, and return its scores and likeness to descent.
+    """Train a softmax attention layer with all weights free, and compare it with a gradient step.
 
-    The construction is the constrained layer, trained on the same prompts.
+    The task is synthetic classification. The comparison is with a layer that is constrained to take
+    one gradient descent step, and trained on the same prompts. Return the similarities to it
+    "before" and "after" training, the first seed's query-key "matrix", and the test "scores".
     """
     task = make_bumps_task(lab)
     plan: dict[str, Any] = {
@@ -102,7 +110,11 @@ def _run_softmax_stack(lab: Lab[BeyondSizes]) -> dict[str, Any]:
     test_sets = lab.sample_test_sets(task, n_prompts=300, n_context=BUMPS_CONTEXT, n_query=8)
 
     def compare(learner: Learner, seed_index: int) -> dict[str, float]:
-        """Return the learner's similarities to the constrained layer that the same seed trained."""
+        """Return how like a layer that takes one gradient descent step the learner is.
+
+        That layer was trained from the seed at position `seed_index`. The three named measures
+        compare query-key matrices, the effect of an example's label on the logits, and predictions.
+        """
         construction = constrained_run.learner(seed_index)
         learner.gives_logits = True
         construction.gives_logits = True
@@ -114,10 +126,11 @@ def _run_softmax_stack(lab: Lab[BeyondSizes]) -> dict[str, Any]:
 
 
 def _probe_value_path(learner: Learner) -> Tensor:
-    """Return the logits that a single example of each class gives: (example's class, class).
+    """Return the logits that a prompt of one example gives, for each class of that example.
 
-    This shows the value path in a form that does not depend on the basis of the class embeddings.
-    Both the rows and the columns are centred.
+    The shape is (example's class, class), and both the rows and the columns are centred. This shows
+    how a label reaches the output through the attention's values, in a form that does not depend on
+    the basis of the class embeddings.
     """
     dim, n_classes = learner.shape
     x = torch.zeros(n_classes, 1, dim)
@@ -130,11 +143,13 @@ def _probe_value_path(learner: Learner) -> Tensor:
 def _measure_similarities(
     free: Learner, construction: Learner, prompts: Episode, value_cosine: float
 ) -> dict[str, float]:
-    """Return three measures of how like the construction a free layer is, each 1 at best.
+    """Return three measures of how like a gradient descent step an attention layer is, 1 at best.
 
-    They are the cosine between its "query-key" matrix and the identity, the given `value_cosine`
-    ("value path"), and the share of the variance of the construction's "predictions" on `prompts`
-    that the free layer explains.
+    `free` is the layer, whose weights are unconstrained, and `construction` is a learner that takes
+    such a step. "query-key" is the cosine between the layer's query-key matrix and the identity.
+    "value path" is `value_cosine`, the caller's measure of how alike their value weights are.
+    "predictions" is the share of the variance of `construction`'s outputs on `prompts` that the
+    layer explains.
     """
     query_key = torch.as_tensor(free.effective_weights)
     free_predictions = as_predictor(free)(prompts)
@@ -157,10 +172,11 @@ def _compute_cosine(first: Tensor, second: Tensor) -> float:
 def _compare_before_and_after(
     run: Run, compare: Callable[[Learner, int], dict[str, float]]
 ) -> dict[str, Any]:
-    """Return each seed's similarities to the construction "before" and "after" training.
+    """Return how like a gradient descent step each seed's layer is, "before" and "after" training.
 
-    `compare` gives the named similarities of a learner, from it and its seed's index. The result
-    lists each of them by seed, and also holds the first seed's trained query-key "matrix".
+    `compare` takes a learner and its seed's index, and returns named measures of that similarity.
+    The result lists each measure by seed, and also holds the first seed's trained query-key
+    "matrix".
     """
     results: dict[str, Any] = {"matrix": torch.as_tensor(run.learner().effective_weights).tolist()}
     for moment, learners in (("before", run.untrained_learners), ("after", run.learners)):
@@ -170,7 +186,11 @@ def _compare_before_and_after(
 
 
 def check_free_weights(results: Results) -> Claim:
-    """Check that each free layer ends close to a step of gradient descent, in all respects."""
+    """Check that an attention layer with unconstrained weights learns a step of gradient descent.
+
+    For both linear and softmax attention, its query-key matrix, its value weights and its
+    predictions must each have a similarity of at least 0.95 to those of such a step.
+    """
     runs = results["free_weights"]
     similarities = {model: estimate_means(run["after"]) for model, run in runs.items()}
     return Claim(
@@ -190,7 +210,10 @@ def check_free_weights(results: Results) -> Claim:
 
 
 def draw_learned_matrices(results: Results) -> Figure:
-    """Draw each free layer's query-key matrix, and bars of its similarities to the construction."""
+    """Draw the query-key matrix that each unconstrained attention layer learned, as a heat map.
+
+    A last panel has bars for how like a step of gradient descent each part of each layer is.
+    """
     figure, (*matrix_axes, bar_axes) = make_panels(3)
     figure.set_figwidth(11)
     trained: dict[str, list[float]] = {}

@@ -21,9 +21,11 @@ _CANDIDATES_THAT_IGNORE_INPUTS = ("constant", "mean", "recency")
 
 
 def run_language_models(lab: Lab[BeyondSizes]) -> dict[str, Any]:
-    """Question each language model on prompts of numbers, and return the findings by its name.
+    """Have each language model classify pairs of numbers from examples, and analyse its answers.
 
-    A default model that cannot be used is skipped with a notice. One that the user named raises.
+    Return, by the model's name, which known algorithm its answers match, its accuracy and its
+    biases. A default model that cannot be used is skipped with a notice. If the user named the
+    model, the error is raised.
     """
     findings_by_model = {}
     for name in lab.language_models or lab.sizes.language_models:
@@ -37,7 +39,11 @@ def run_language_models(lab: Lab[BeyondSizes]) -> dict[str, Any]:
 
 
 def check_language_models(results: Results) -> Claim:
-    """Check that each language model runs a known learning algorithm, and beats a majority vote."""
+    """Check that each language model runs a known learning algorithm, and beats a majority vote.
+
+    Its answers on few-shot prompts must match those of a candidate algorithm that uses the inputs,
+    such as 1-NN. A majority vote answers with the commonest label in the prompt.
+    """
     findings_by_model = results["language_models"]
     descriptions = [
         f"{name}: {_describe_findings(findings)}" for name, findings in findings_by_model.items()
@@ -54,7 +60,11 @@ def check_language_models(results: Results) -> Claim:
 
 
 def _describe_findings(findings: dict[str, Any]) -> str:
-    """Return as text the algorithm that one language model resembles, its accuracy and biases."""
+    """Return as text the algorithm that one language model resembles, its accuracy and biases.
+
+    `findings` is the JSON analysis of its few-shot answers. The biases are its leanings towards the
+    labels that are frequent in the prompt, the last example's label, and the nearest example's.
+    """
     named = findings["best"] or "none"
     (nearest,) = (row for row in findings["table"] if row["candidate"] == findings["nearest"])
     accuracies = {name: score["value"] for name, score in findings["accuracy"].items()}
@@ -71,7 +81,8 @@ def _describe_findings(findings: dict[str, Any]) -> str:
 def _judge_findings(findings: dict[str, Any]) -> ClaimVerdict:
     """Return the verdict on whether one language model runs a learning algorithm.
 
-    It fails unless the analysis named a candidate that uses the inputs. It then holds if the
+    `findings` compares the model's few-shot answers with those of candidate algorithms. The verdict
+    fails unless they match one that uses the inputs, and not just the labels. It then holds if the
     model's accuracy is clearly above a majority vote's, and is otherwise inconclusive.
     """
     if findings["best"] is None or findings["best"] in _CANDIDATES_THAT_IGNORE_INPUTS:
@@ -82,7 +93,10 @@ def _judge_findings(findings: dict[str, Any]) -> ClaimVerdict:
 
 
 def draw_language_models(results: Results) -> Figure | None:
-    """Draw what explains each language model's answers, or return None if no model was asked."""
+    """Draw how well known algorithms match each language model's answers, and its accuracy.
+
+    A third panel shows how much each position in the prompt sways it. Return None if no model ran.
+    """
     findings_by_model = results["language_models"]
     return draw_findings(findings_by_model) if findings_by_model else None
 

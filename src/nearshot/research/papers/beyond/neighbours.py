@@ -49,17 +49,18 @@ from nearshot.training.scoring import class_agreement
 from nearshot.training.shifts import Shift, ShiftedTask
 
 _BANDWIDTH_DIM = 3
-"""d in the experiment on smooth labels."""
+"""The dimension of the inputs, in the experiment on smooth labels."""
 
 _N_CONTEXT = 16
-"""N in the experiments on 1-NN and on the 3-NN vote."""
+"""The number of examples in a prompt, in the experiments on 1-NN and on the 3-NN vote."""
 
 
 def run_bandwidth(lab: Lab[BeyondSizes]) -> dict[str, Any]:
-    """Train the one-layer model on smooth labels from a Gaussian process, at each level of noise.
+    """Train one attention layer on smooth labels from a Gaussian process, at each level of noise.
 
-    Return, by noise, "xi1" during training as (seed, step), those "steps", and the final "error".
-    The learning rate is constant, so a ξ₁ that stops growing has stopped by itself.
+    Return, by noise, the attention's sharpness ξ₁ during training ("xi1", as (seed, step)), those
+    "steps", and the final "error". The learning rate is constant, so a ξ₁ that stops growing has
+    stopped by itself.
     """
     results = {}
     for noise in (0.05, 0.25, 0.5, 1.0):
@@ -86,25 +87,34 @@ def run_bandwidth(lab: Lab[BeyondSizes]) -> dict[str, Any]:
 
 
 def _measure_xi1(learner: Learner) -> dict[str, float]:
-    """Return, under "xi1", the mean of the attention matrix's diagonal over the entries for x."""
+    """Return ξ₁, the sharpness of the layer's attention, under the key "xi1".
+
+    It is the mean of those diagonal entries of the attention matrix that act on a token's input.
+    """
     diagonal = learner.get_parameter("weight").diagonal()
     return {"xi1": diagonal[:_BANDWIDTH_DIM].mean().item()}
 
 
 def _get_final_xi1(run: dict[str, Any]) -> NDArray[np.float64]:
-    """Return each seed's ξ₁ at the end of training."""
+    """Return each seed's ξ₁, the sharpness of its attention, at the end of training."""
     return np.array(run["xi1"])[:, -1]
 
 
 def _compute_late_growth(run: dict[str, Any]) -> NDArray[np.float64]:
-    """Return each seed's final ξ₁ divided by its ξ₁ at about two thirds of the steps."""
+    """Return the factor by which each seed's ξ₁ grew in about the last third of training.
+
+    ξ₁ is the sharpness of the attention, which `run` holds under "xi1" as (seed, step).
+    """
     steps = np.array(run["steps"])
     two_thirds = np.abs(steps - 2 / 3 * steps[-1]).argmin()
     return _get_final_xi1(run) / np.array(run["xi1"])[:, two_thirds]
 
 
 def check_finite_bandwidth(results: Results) -> Claim:
-    """Check that with smooth, noisy labels ξ₁ stops growing, and ends lower with more noise."""
+    """Check that, with smooth and noisy labels, the attention's sharpness ξ₁ stops growing.
+
+    It must also end lower with more noise, so that the layer averages over more neighbours.
+    """
     runs = results["bandwidth"]
     final_xi1 = {noise: _get_final_xi1(run) for noise, run in runs.items()}
     growth = estimate_means({noise: _compute_late_growth(run) for noise, run in runs.items()})
@@ -125,7 +135,10 @@ def check_finite_bandwidth(results: Results) -> Claim:
 
 
 def draw_bandwidth(results: Results) -> Figure:
-    """Draw ξ₁ during training, and the final bandwidth and error against the label noise."""
+    """Draw the attention's sharpness ξ₁ in training, and the final bandwidth and error by noise.
+
+    The layer acts as a kernel smoother, whose bandwidth is 1/√ξ₁. The noise is that of the labels.
+    """
     figure, (training_axes, bandwidth_axes, error_axes) = make_panels(3)
     runs = results["bandwidth"]
     for noise, run in runs.items():
@@ -145,10 +158,11 @@ def draw_bandwidth(results: Results) -> Figure:
 
 
 def run_assumptions(lab: Lab[BeyondSizes]) -> dict[str, Scores]:
-    """Train a layer on 1-NN without the papers' assumptions, and return balanced accuracy by case.
+    """Train an attention layer to imitate 1-NN, and return its balanced accuracy in four cases.
 
-    The cases are the papers' own task, imbalanced classes, normal inputs in place of the sphere,
-    and normal inputs with a key bias that makes the attention Euclidean.
+    The first is the papers' own task, with balanced classes and inputs on the unit sphere. The
+    others have imbalanced classes; normally distributed inputs; and such inputs with a bias on each
+    key that makes the attention depend on Euclidean distance.
     """
     sphere = Sphere(dim=4)
     normal = Sphere(dim=4, inputs="normal")
@@ -182,7 +196,7 @@ def run_assumptions(lab: Lab[BeyondSizes]) -> dict[str, Scores]:
 def _compute_balanced_accuracy(output: Tensor, target: Tensor) -> float:
     """Return the mean of the accuracies on the two classes, whose labels are +1 and −1.
 
-    Unlike plain accuracy, this cannot be carried by the common class.
+    Unlike plain accuracy, this is not made high by always predicting the commoner class.
     """
     is_positive = target[..., 0] > 0
     is_negative = target[..., 0] < 0
@@ -192,7 +206,11 @@ def _compute_balanced_accuracy(output: Tensor, target: Tensor) -> float:
 
 
 def check_off_the_sphere(results: Results) -> Claim:
-    """Check that the layer still learns 1-NN with imbalanced classes, and with normal inputs."""
+    """Check that an attention layer still learns 1-NN when the papers' assumptions are dropped.
+
+    One case has imbalanced classes. The other has normally distributed inputs, in place of inputs
+    on the unit sphere.
+    """
     scores = results["assumptions"]
     agreements = estimate_trained_scores(scores)
     judged_cases = ("imbalanced", "normal inputs")
@@ -208,7 +226,11 @@ def check_off_the_sphere(results: Results) -> Claim:
 
 
 def draw_assumptions(results: Results) -> Figure:
-    """Draw a bar of balanced agreement with 1-NN for each kind of prompt that was trained on."""
+    """Draw a bar of the layer's agreement with 1-NN, for each distribution that it was trained on.
+
+    Agreement is averaged over the two classes. The distributions include imbalanced classes, and
+    inputs off the unit sphere.
+    """
     figure, (axes,) = make_panels(1)
     plot_trained_bars(axes, results["assumptions"], "balanced agreement with 1-NN")
     axes.set_ylabel("prompts")
@@ -246,9 +268,10 @@ def run_vote(lab: Lab[BeyondSizes]) -> dict[str, Scores]:
 
 
 def _make_vote_factories(task: Sphere) -> dict[str, LearnerFactory]:
-    """Return, by name, factories for models with several softmax heads or several descent layers.
+    """Return, by name, functions that build the attention models to train on a 3-NN vote.
 
-    Each further head starts with twice the kernel scale of the one before.
+    The models have 1, 2 or 4 softmax heads in one layer, or else 2 or 4 layers that each take a
+    gradient descent step. Each further head starts with attention twice as sharp as the one before.
     """
     factories = {}
     for n_heads in (1, 2, 4):
@@ -262,13 +285,19 @@ def _make_vote_factories(task: Sphere) -> dict[str, LearnerFactory]:
 
 
 def _make_softmax_settings(*, kernel_scale: float, layers: int = 1) -> dict[str, Any]:
-    """Return the fields of a `FunctionalGD.Spec` for `layers` layers of one softmax head."""
+    """Return the fields of a `FunctionalGD.Spec` for `layers` layers of one softmax head.
+
+    `kernel_scale` is the starting sharpness (inverse temperature) of the head's attention.
+    """
     heads = [{"kernel": "exponential", "scale": kernel_scale}]
     return {"form": "nadaraya-watson", "layers": layers, "heads": heads, "step_size": 0.5}
 
 
 def check_knn_vote(results: Results) -> Claim:
-    """Check that the best of the trained models misses little of the 3-NN vote's variance."""
+    """Check that some trained model can predict the mean label of the three nearest examples.
+
+    The best model must leave under 5% of that target's variance unexplained.
+    """
     shares_missed = estimate_trained_scores(results["vote"])
     best_model = min(shares_missed, key=lambda model: shares_missed[model])
     return Claim(
@@ -282,7 +311,10 @@ def check_knn_vote(results: Results) -> Claim:
 
 
 def draw_vote(results: Results) -> Figure:
-    """Draw a bar for each model, of the share of the 3-NN vote's variance that it misses."""
+    """Draw a bar for each model, of the share of the target's variance that it leaves unexplained.
+
+    The target is the mean label of the query's three nearest examples.
+    """
     figure, (axes,) = make_panels(1)
     plot_trained_bars(axes, results["vote"], "share of the vote's variance missed")
     axes.set_ylabel("model")

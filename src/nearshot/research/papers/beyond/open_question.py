@@ -35,10 +35,12 @@ def train_with_defaults(
     measure: Measure | None = None,
     **plan_settings: Any,
 ) -> Run:
-    """Train by Adam on fresh prompts as the run `name`, for `steps` times the sizes' effort.
+    """Train a learner for each seed by Adam on fresh prompts, and save the run under `name`.
 
-    `measure` gives the metrics to record during training. `plan_settings` override fields of the
-    training `Plan`, whose defaults here include a cosine schedule and clipped gradients.
+    `build` makes the learner from a seed. The number of steps is `steps` times `lab.sizes.effort`,
+    a factor that shortens quick runs. `measure` gives the metrics to record during training.
+    `plan_settings` override fields of the training `Plan`, whose defaults here include a cosine
+    schedule and clipped gradients.
     """
     plan: dict[str, Any] = _DEFAULT_PLAN | plan_settings
     return lab.train(name, build, task, measure=measure, steps=lab.sizes.scale_steps(steps), **plan)

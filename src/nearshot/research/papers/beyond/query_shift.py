@@ -45,9 +45,11 @@ class _OppositeHalves(ShiftedTask):
     """A task whose examples lie high in the first coordinate, and whose queries lie low in it."""
 
     def sample(self, batch: int, n_context: int, n_query: int, *, generator: Generator) -> Episode:
-        """Sample twice as many points, and keep the examples highest in x₁ and the queries lowest.
+        """Sample prompts whose examples have a high first coordinate, and whose queries a low one.
 
-        Targets that depend on the examples are worked out again from those that are kept.
+        Twice as many examples and queries are drawn as are needed, and half of each are kept.
+        Targets that depend on the examples, such as the nearest one's label, are then worked out
+        again.
         """
         doubled = self.task.sample(batch, 2 * n_context, 2 * n_query, generator=generator)
         x, y, query_x, query_y = doubled.tensors
@@ -64,7 +66,11 @@ class _OppositeHalves(ShiftedTask):
 
 
 def _make_shifted_tasks(task: Task) -> dict[str, Task]:
-    """Return the task itself, and then its versions with shifted queries, by the shift's name."""
+    """Return the task itself, and then its versions with shifted queries, by the shift's name.
+
+    The queries are scaled by 1/3, scaled by 3, or drawn from the opposite half of the space to the
+    examples.
+    """
     return {
         "no shift": task,
         "3 times as near": ShiftedTask(task, Shift(query_scale=1 / 3)),
@@ -74,9 +80,11 @@ def _make_shifted_tasks(task: Task) -> dict[str, Task]:
 
 
 def run_class_shift(lab: Lab[BeyondSizes]) -> dict[str, Any]:
-    """Train a layer on 1-NN and a transformer on linear classes, and test on shifted queries.
+    """Train two classifiers, and test them on queries from another distribution than the examples.
 
-    Return, for each model, its "scores" and the "reference" algorithm's accuracy under each shift.
+    One is an attention layer trained to imitate 1-NN. The other is a transformer trained on classes
+    with linear boundaries. Return, for each model and each shift of the queries, its "scores" and
+    the accuracy of a "reference" algorithm: 1-NN or logistic regression.
     """
     sphere_task = Sphere(dim=4, labels="simplex", classes=3)
     layer_run = train_with_defaults(
@@ -114,7 +122,11 @@ def run_class_shift(lab: Lab[BeyondSizes]) -> dict[str, Any]:
 def _score_under_shifts(
     lab: Lab[BeyondSizes], task: Task, run: Run, reference: Learner
 ) -> dict[str, Any]:
-    """Return the run's "scores" and the "reference" learner's accuracy, under each query shift."""
+    """Return the run's "scores" and the "reference" learner's accuracy, under each query shift.
+
+    A shift rescales the test queries, or moves them to the opposite half of the space to the
+    examples. `reference` is the ordinary algorithm for the task, such as 1-NN.
+    """
     scores = {}
     reference_accuracies = {}
     for shift, shifted_task in _make_shifted_tasks(task).items():
@@ -130,7 +142,12 @@ def _score_under_shifts(
 
 
 def check_class_shift(results: Results) -> Claim:
-    """Check that shifted queries cost a classifier little more than they cost its reference."""
+    """Check that moving the queries costs a trained classifier little more than its reference.
+
+    The queries are rescaled, or moved to the opposite half of the space to the examples. The
+    reference is the ordinary algorithm for the task: 1-NN or logistic regression. The classifier
+    may lose up to 0.05 more accuracy than that does.
+    """
     descriptions = []
     verdicts: list[ClaimVerdict] = []
     scores_by_setting = {}
@@ -156,7 +173,11 @@ def check_class_shift(results: Results) -> Claim:
 
 
 def draw_class_shift(results: Results) -> Figure:
-    """Draw each classifier's accuracy under each shift of the queries, beside its reference's."""
+    """Draw each classifier's accuracy under each shift of the queries, beside its reference's.
+
+    A shift rescales the queries, or moves them away from the examples. The reference is the
+    ordinary algorithm for the task: 1-NN or logistic regression.
+    """
     figure, all_axes = make_panels(2)
     for axes, (model, model_results) in zip(all_axes, results["class_shift"].items(), strict=True):
         plot_trained_bars(axes, model_results["scores"], "accuracy")

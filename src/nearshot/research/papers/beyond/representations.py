@@ -33,10 +33,10 @@ from nearshot.research.tasks.single_index import SingleIndex
 
 
 def run_encoder_depth(lab: Lab[BeyondSizes]) -> dict[str, Any]:
-    """Classify unseen classes of images, from pixels and from two depths of a frozen encoder.
+    """Classify unseen classes of images, from pixels and from two layers of a pretrained encoder.
 
-    Return the accuracy of two layers of "attention" and of a "linear probe", each by kind of
-    feature, and the name of the images' "source".
+    Return the accuracy of two layers of "attention" and of logistic regression ("linear probe"),
+    each by kind of feature, and the name of the images' "source".
     """
     features_by_name, labels = compute_image_features(lab.images, lab.sizes.image_classes)
     attention_scores = {}
@@ -70,7 +70,8 @@ def run_encoder_depth(lab: Lab[BeyondSizes]) -> dict[str, Any]:
 def check_encoder_does_the_work(results: Results) -> Claim:
     """Check that the same attention layers do far better on the encoder's features than on pixels.
 
-    The claim is inconclusive if the encoder was unavailable, so that there are only pixels.
+    The features are from the last layer of a pretrained image encoder. The claim is inconclusive if
+    the encoder was unavailable, so that there are only pixels.
     """
     experiment = results["encoder_depth"]
     scores = experiment["attention"]
@@ -105,9 +106,10 @@ def draw_encoder_depth(results: Results) -> Figure:
 
 
 def run_softmax_subspace(lab: Lab[BeyondSizes]) -> dict[str, Any]:
-    """Train an MLP on low-dimensional targets, jointly with linear and with softmax attention.
+    """Train an MLP together with the attention after it, for linear and for softmax attention.
 
-    Return the training curves and final scores from `train_jointly`, by kind of attention.
+    The targets depend only on a low-dimensional subspace of the inputs. Return the training curves
+    and final scores from `train_jointly`, by kind of attention.
     """
     results = {}
     for attention in ("linear", "softmax"):
@@ -127,7 +129,11 @@ def run_softmax_subspace(lab: Lab[BeyondSizes]) -> dict[str, Any]:
 
 
 def check_softmax_subspace(results: Results) -> Claim:
-    """Check that the MLP's weights align with the targets' subspace under softmax attention."""
+    """Check that the MLP's weights align with the targets' subspace under softmax attention.
+
+    The targets depend only on a low-dimensional subspace of the inputs. After the MLP and the
+    attention are trained together, over half of the MLP weights' squared norm must lie in it.
+    """
     runs = results["softmax_subspace"]
     shares = _estimate_final_values(runs, "alignment")
     errors = _estimate_final_values(runs, "error")
@@ -148,7 +154,11 @@ def _estimate_final_values(runs: dict[str, Any], metric: str) -> dict[str, Estim
 
 
 def draw_softmax_subspace(results: Results) -> Figure:
-    """Draw the alignment with the subspace, and the error, as each kind of attention trains."""
+    """Draw the MLP's alignment and the error during training, with linear and softmax attention.
+
+    Alignment is the share of the MLP weights' squared norm that lies in the subspace of the inputs
+    that the targets depend on.
+    """
     figure, (alignment_axes, error_axes) = make_panels(2)
     runs = results["softmax_subspace"]
     for axes, metric, label in (

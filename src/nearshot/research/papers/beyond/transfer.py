@@ -48,12 +48,19 @@ _POSTERIOR_MEAN = Ridge(Ridge.Spec(alpha=_DIM * _LABEL_NOISE**2), _TASK.shape)
 
 
 def _make_task(distinct_tasks: int | None) -> LinearRegression:
-    """Return linear regression with a fixed pool of so many weight vectors, or no pool for None."""
+    """Return a linear regression task whose prompts draw their weight vectors from a fixed pool.
+
+    The pool holds `distinct_tasks` vectors. With None, every prompt has a new vector.
+    """
     return LinearRegression(dim=_DIM, noise=_LABEL_NOISE, distinct_tasks=distinct_tasks)
 
 
 def _train_transformer(lab: Lab[BeyondSizes], *, distinct_tasks: int | None) -> Run:
-    """Train two-layer transformers on a pool of `distinct_tasks` regressions, unlimited if None."""
+    """Train a two-layer transformer for each seed, on in-context linear regression.
+
+    Each prompt's weight vector comes from a fixed pool of `distinct_tasks`, or is new if that is
+    None.
+    """
     task = _make_task(distinct_tasks)
     pool_name = distinct_tasks or "all"
     return train_with_defaults(
@@ -76,7 +83,8 @@ def _sample_test_sets(lab: Lab[BeyondSizes], task: Task) -> list[Episode]:
 def run_regression_shift(lab: Lab[BeyondSizes]) -> dict[str, Any]:
     """Train a transformer and linear attention on linear regression, and test on scaled queries.
 
-    Return the scores by model, and then by the factor on the queries.
+    The test queries are multiplied by a factor, while the examples stay as they are. Return the
+    share of the labels' variance left unexplained, by model and then by that factor.
     """
     transformer_run = _train_transformer(lab, distinct_tasks=None)
     build_linear = make_factory(LinearAttention, _TASK)
@@ -97,7 +105,11 @@ def run_regression_shift(lab: Lab[BeyondSizes]) -> dict[str, Any]:
 
 
 def check_regression_shift(results: Results) -> Claim:
-    """Check that each regressor does nearly as well when its queries are four times as far out."""
+    """Check that each trained regressor does nearly as well when its queries are multiplied by 4.
+
+    The examples stay as they are. The share of the labels' variance that is left unexplained may
+    rise by at most 0.05.
+    """
     descriptions = []
     verdicts = []
     far_scores = {}
@@ -121,7 +133,10 @@ def check_regression_shift(results: Results) -> Claim:
 
 
 def draw_regression_shift(results: Results) -> Figure:
-    """Draw the share of variance that each regressor misses, against the scale of the queries."""
+    """Draw the share of variance that each regressor leaves unexplained, as its queries are scaled.
+
+    The x axis is the factor that multiplies the queries, while the examples stay as they are.
+    """
     figure, (axes,) = make_panels(1)
     for model, scores_by_scale in results["regression_shift"].items():
         plot_trained_curve(axes, scores_by_scale, model)
@@ -135,8 +150,9 @@ def draw_regression_shift(results: Results) -> Figure:
 def run_task_diversity(lab: Lab[BeyondSizes]) -> dict[str, Any]:
     """Train transformers on pools of distinct regression tasks, of several sizes.
 
-    Return the scores by pool size on "new" tasks and on the pool's own ("seen"), and each seed's
-    score after training on "unlimited" tasks.
+    A task is one weight vector of a linear regression. Return the share of variance left
+    unexplained, by pool size, on "new" tasks and on the pool's own ("seen"). "unlimited" holds each
+    seed's share after training with a new task in every prompt.
     """
     new_test_sets = _sample_test_sets(lab, _TASK)
     unlimited_run = _train_transformer(lab, distinct_tasks=None)
@@ -152,7 +168,11 @@ def run_task_diversity(lab: Lab[BeyondSizes]) -> dict[str, Any]:
 
 
 def check_task_diversity(results: Results) -> Claim:
-    """Check that pretraining on 512 distinct tasks carries over to new ones, and on 8 does not."""
+    """Check that pretraining on 512 distinct tasks carries over to new ones, and on 8 does not.
+
+    A task is one weight vector of a linear regression. To carry over is to do nearly as well on new
+    tasks as a transformer that was trained with a new task in every prompt.
+    """
     on_new = results["task_diversity"]["new"]
     unlimited = results["task_diversity"]["unlimited"]
     excess_with_many = estimate_difference(on_new["512"]["trained"], unlimited)
@@ -173,7 +193,11 @@ def check_task_diversity(results: Results) -> Claim:
 
 
 def draw_task_diversity(results: Results) -> Figure:
-    """Draw the share of variance missed on new and seen tasks, against the task pool's size."""
+    """Draw the share of variance left unexplained, against the number of pretraining tasks.
+
+    A task is one weight vector of a linear regression. One curve is for new tasks, and one for
+    those seen in pretraining.
+    """
     figure, (axes,) = make_panels(1)
     experiment = results["task_diversity"]
     for tasks in ("new", "seen"):
