@@ -22,7 +22,7 @@ MIN_ERROR_REDUCTION = 0.02
 """The share of a control's error that a trained model must remove, to count as beating it."""
 
 _MIN_CONTROL_ERROR = 1e-12
-"""A floor that avoids dividing by zero when a control is perfect."""
+"""A floor on a control's error, which avoids dividing by zero when a control is perfect."""
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,10 @@ class Claim:
     def judge_against_controls(self) -> tuple[ClaimVerdict, str]:
         """Return the final verdict, and a description of the scores of the closest control.
 
-        The verdict is the claim's own, lowered unless the trained model clearly beats every
-        control in every setting. The description lists all the scores in the setting where a
-        control comes closest, and is empty if the claim rests on no trained model.
+        A control is a baseline that has learned nothing, such as the untrained model. The verdict
+        is the claim's own, lowered to "inconclusive" or "fails" unless the trained model clearly
+        beats every control in every setting. The description lists all the scores in the setting
+        where a control comes closest, and is empty if the claim rests on no trained model.
         """
         if not self.rests_on:
             return self.verdict, ""
@@ -115,7 +116,8 @@ class Estimate(NamedTuple):
 def _estimate_error_reduction(scores: Scores, control: str) -> Estimate:
     """Estimate the share of the named control's error that the trained model removes.
 
-    An error is the distance from a perfect score, so this serves accuracies and losses alike.
+    A control is a baseline that has learned nothing, such as a constant or the untrained model. An
+    error is the distance from a perfect score, so this serves accuracies and losses alike.
     """
     trained_errors = np.abs(np.subtract(scores["trained"], scores["perfect"]))
     control_errors = np.abs(np.subtract(scores["controls"][control], scores["perfect"]))
@@ -124,7 +126,11 @@ def _estimate_error_reduction(scores: Scores, control: str) -> Estimate:
 
 
 def _describe_scores(setting: str, scores: Scores) -> str:
-    """Return a line of text with the mean trained, control and best scores in one setting."""
+    """Return a line of text with the mean scores in the experimental setting named `setting`.
+
+    They are the trained model's, each control's (a baseline that has learned nothing), and the best
+    possible if that is known.
+    """
     by_name = {"trained": scores["trained"], **scores["controls"], "best possible": scores["best"]}
     text = ", ".join(
         f"{name} {np.mean(by_seed):.3f}" for name, by_seed in by_name.items() if by_seed
@@ -133,14 +139,20 @@ def _describe_scores(setting: str, scores: Scores) -> str:
 
 
 def _describe_shortfall(control: str, verdict: ClaimVerdict) -> str:
-    """Return a sentence saying that the model does not beat `control`, or not clearly."""
+    """Return a sentence saying that the trained model does not beat the baseline `control`.
+
+    It begins "Not clearly better" if `verdict` is "inconclusive", and otherwise "Not better".
+    """
     negation = "Not clearly" if verdict == "inconclusive" else "Not"
     control_name = "untrained model" if control == "untrained" else control
     return f"{negation} better than the {control_name}"
 
 
 def judge_condition(is_met: bool | np.bool_) -> ClaimVerdict:
-    """Return "holds" or "fails" for a condition that is computed, and so has no interval."""
+    """Return the verdict "holds" if `is_met` is true, and otherwise "fails".
+
+    This is for a yes-or-no condition, which has no confidence interval to leave it inconclusive.
+    """
     return "holds" if is_met else "fails"
 
 
@@ -158,7 +170,11 @@ def combine_verdicts(verdicts: Iterable[ClaimVerdict]) -> ClaimVerdict:
 def judge_all(
     estimates: Mapping[str, Estimate], *, at_least: float = -math.inf, at_most: float = math.inf
 ) -> ClaimVerdict:
-    """Return the verdict on the claim that every one of the estimates lies between the bounds."""
+    """Return the verdict on the claim that every one of the estimates lies between the bounds.
+
+    It holds if every 95% interval is within the bounds, fails if any is wholly outside them, and is
+    otherwise inconclusive.
+    """
     return combine_verdicts(
         estimate.judge(at_least=at_least, at_most=at_most) for estimate in estimates.values()
     )
@@ -177,7 +193,10 @@ def estimate_means(samples_by_setting: Mapping[str, ArrayLike]) -> dict[str, Est
 
 
 def estimate_trained_scores(scores_by_setting: Mapping[str, Scores]) -> dict[str, Estimate]:
-    """Estimate the trained model's mean score over seeds in each setting, ignoring the controls."""
+    """Estimate the trained model's mean score over seeds, in each experimental setting.
+
+    Each estimate has a 95% interval. The baselines' scores, which `Scores` also holds, are ignored.
+    """
     return estimate_means(select_field(scores_by_setting, "trained"))
 
 

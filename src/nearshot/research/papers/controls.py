@@ -70,7 +70,7 @@ def score_learners(
     *,
     best: Learner | float | None = None,
 ) -> Scores:
-    """Score each seed's trained learner, and its controls, on that seed's test prompts.
+    """Score each seed's trained learner, and its controls (baselines), on that seed's prompts.
 
     Parameters
     ----------
@@ -123,10 +123,11 @@ def score_run(
     *,
     best: Learner | float | None = None,
 ) -> Scores:
-    """Score a run's final learners, with the same learners before training among the controls.
+    """Score a training run's final learners, one for each seed, beside simple baselines.
 
-    `test_sets` holds the test prompts of each seed. `best` is the best possible predictor, or its
-    score, if either is known.
+    The baselines are the same learners before training, the best constant answer, and the mean of
+    each prompt's labels. `test_sets` holds the test prompts of each seed. `best` is the best
+    possible predictor, or its score, if either is known.
     """
     return score_learners(
         metric, run.learners, test_sets, {"untrained": run.untrained_learners}, best=best

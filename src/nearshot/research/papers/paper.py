@@ -34,11 +34,11 @@ _FIRST_TEST_KEY = 1000
 
 
 class PaperSizes(Protocol):
-    """What `Lab` needs to know of any paper's sizes."""
+    """What `Lab` needs from any paper's sizes: the settings that say how large its runs are."""
 
     @property
     def seeds(self) -> int:
-        """Return how many seeds a run trains, unless its experiment says otherwise."""
+        """Return how many random seeds each model is trained from, unless an experiment chooses."""
 
 
 SizesT = TypeVar("SizesT", bound=PaperSizes)
@@ -46,7 +46,10 @@ SizesT_co = TypeVar("SizesT_co", bound=PaperSizes, covariant=True)
 
 
 def make_factory(learner_class: type[Learner], task: Task, **settings: Any) -> LearnerFactory:
-    """Return a function that builds a `learner_class` for the task, with `settings` as its spec."""
+    """Return a function that takes a seed and builds an untrained `learner_class` for the task.
+
+    `settings` are the fields of the learner's `Spec`, which holds its hyperparameters.
+    """
     return lambda seed: learner_class(learner_class.Spec(**settings), task.shape)
 
 
@@ -67,7 +70,7 @@ class Lab(Generic[SizesT_co]):
     """The language models that the user named, in place of the defaults."""
 
     def list_seeds(self, count: int) -> tuple[int, ...]:
-        """Return `count` consecutive training seeds, from a block that this lab's seed selects."""
+        """Return `count` consecutive training seeds, starting at 1,000 times the user's seed."""
         first = _SEED_BLOCK * self.seed
         return tuple(range(first, first + count))
 
@@ -94,7 +97,7 @@ class Lab(Generic[SizesT_co]):
         measure
             Gives the metrics to record for a learner, at intervals during training.
         seeds
-            The seeds to train. By default there are as many as the sizes say.
+            The seeds to train. By default there are `self.sizes.seeds` of them.
         **plan_settings
             The other fields of the training `Plan`.
         """
@@ -132,8 +135,9 @@ class Lab(Generic[SizesT_co]):
     ) -> list[Episode]:
         """Sample an independent batch of `n_prompts` test prompts for each seed.
 
-        Since seeds do not share prompts, an interval over seeds covers the draw of the prompts
-        too. By default there are as many seeds as the sizes say.
+        Each prompt has `n_context` examples and `n_query` queries. Since seeds do not share
+        prompts, a confidence interval over seeds covers the draw of the prompts too. `n_seeds`
+        defaults to `self.sizes.seeds`.
         """
         if not n_seeds:
             n_seeds = self.sizes.seeds

@@ -29,7 +29,10 @@ class _ControlMark(NamedTuple):
 
 
 def _iter_control_marks(scores: Scores) -> Iterator[_ControlMark]:
-    """Yield the mean score and plot style of each control, and of the best possible if known."""
+    """Yield the mean score and plot style of each control, and of the best possible if known.
+
+    A control is a baseline that has learned nothing, such as a constant or the untrained model.
+    """
     by_name = scores["controls"] | {"best possible": scores["best"]}
     for name, by_seed in by_name.items():
         if by_seed:
@@ -38,14 +41,22 @@ def _iter_control_marks(scores: Scores) -> Iterator[_ControlMark]:
 
 
 def plot_control_levels(axes: Axes, scores: Scores) -> None:
-    """Draw a horizontal line at the mean score of each control."""
+    """Draw a horizontal line at the mean score of each control.
+
+    A control is a baseline that has learned nothing, such as a constant or the untrained model. The
+    best possible score gets a line too, if it is known.
+    """
     for mark in _iter_control_marks(scores):
         line = axes.axhline(mark.score, **mark.style)
         line.set_marker("")
 
 
 def plot_control_curves(axes: Axes, scores_by_setting: Mapping[str, Scores]) -> None:
-    """Draw each control's mean score against a numeric setting, whose values are the keys."""
+    """Draw each control's mean score against a numeric setting, whose values are the keys.
+
+    A control is a baseline that has learned nothing, such as a constant or the untrained model. The
+    best possible score gets a curve too, if it is known.
+    """
     settings = [float(setting) for setting in scores_by_setting]
     marks_by_setting = [_iter_control_marks(scores) for scores in scores_by_setting.values()]
     for control_marks in zip(*marks_by_setting, strict=True):
@@ -70,7 +81,8 @@ def plot_trained_curve(
 def plot_trained_bars(axes: Axes, scores_by_name: Mapping[str, Scores], axis_label: str) -> None:
     """Draw a horizontal bar for each trained model's score, with its controls marked on the bar.
 
-    A control that lies beyond the end of the axis is left out.
+    A control is a baseline that has learned nothing, such as a constant or the untrained model. One
+    whose score lies beyond the end of the axis is left out.
     """
     trained = {name: scores["trained"] for name, scores in scores_by_name.items()}
     plot_bars(axes, trained, axis_label)

@@ -56,7 +56,8 @@ def reproduce(
 ) -> list[dict[str, str]]:
     """Run a paper's experiments, write its verdicts, figures and report, and return the verdicts.
 
-    An experiment whose results the folder already holds is not run again.
+    A verdict says whether one of the paper's claims "holds", "fails" or is "inconclusive". An
+    experiment whose results the folder already holds is not run again.
 
     Parameters
     ----------
@@ -65,13 +66,13 @@ def reproduce(
     folder
         Where to write. An earlier reproduction there must have the same settings.
     scale
-        Which of the paper's sizes to run: "quick" or "full".
+        How large the experiments are: "quick" or "full".
     seed
         Selects the training seeds and the test prompts.
     images
         A folder with a subfolder of images for each class, in place of scikit-learn's digits.
     embeddings
-        A CSV file of class embeddings for the bumps task, in place of a random draw.
+        A CSV file of class embeddings for the synthetic "bumps" task, in place of a random draw.
     language_models
         The language models to question, in place of the defaults.
     redraw
@@ -132,8 +133,9 @@ def reproduce(
 def to_report_row(claim: Claim, scale: Scale[Any]) -> dict[str, str]:
     """Return the claim as a row of `claims.json`, with its final verdict.
 
-    That verdict takes the controls into account. A failure becomes inconclusive if `scale` is too
-    small to refute the claim.
+    That verdict is lowered unless the trained model beats its controls (baselines that have learned
+    nothing). A failure becomes inconclusive if `scale`, the size at which the experiments ran, is
+    too small to refute the claim.
     """
     verdict, controls = claim.judge_against_controls()
     if verdict == "fails" and claim.id in scale.too_small_for:
@@ -149,7 +151,10 @@ def to_report_row(claim: Claim, scale: Scale[Any]) -> dict[str, str]:
 
 
 def _digest_images(folder: Path) -> str:
-    """Return a hash of the folder's images and their paths, to tell it from a namesake."""
+    """Return a SHA-256 hash of the contents and relative paths of the images in `folder`.
+
+    It tells apart two folders that have the same name but hold different images.
+    """
     digest = hashlib.sha256()
     with collect_notices():  # The experiment that reads the images says which files it skips.
         paths = list_images(folder)
@@ -201,13 +206,19 @@ def _save_figures(paper: Paper[Any], results: Results, folder: Path) -> list[tup
 
 
 def _read_verdicts_without_controls(folder: Path) -> list[dict[str, str]]:
-    """Return the verdicts that a format 1 folder saved, and tell the user that none are new."""
+    """Return the verdicts saved in an output folder of the old format, which has no baselines.
+
+    Such results cannot be judged again, so the user is told that the verdicts are the saved ones.
+    """
     notify(WithoutControls(folder, "These are its own verdicts, and nothing is redrawn."))
     return list(_read_json(folder / "claims.json"))
 
 
 def _archive_results_without_controls(folder: Path) -> None:
-    """Move a format 1 reproduction into the subfolder `without-controls`, and tell the user."""
+    """Move results of the old format into the subfolder `without-controls`, and tell the user.
+
+    That format has no scores of controls (baselines), so the experiments must be run again.
+    """
     archive = make_folder(folder / "without-controls")
     for name in ("results", "runs", "claims.json", "report.html", "settings.json"):
         if (folder / name).exists():

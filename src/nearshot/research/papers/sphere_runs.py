@@ -40,18 +40,25 @@ _DEFAULT_PLAN = {"optimizer": "sgd", "batch": 128, "reports": 14}
 
 
 def vary_task(task: Sphere, **changes: Any) -> Sphere:
-    """Return a sphere task like `task`, but with the settings in `changes`."""
+    """Return a copy of the nearest-neighbour task `task`, with the new settings in `changes`."""
     settings = task.spec.model_dump() | changes
     return Sphere(**settings)
 
 
 def make_layer_factory(task: Sphere, **settings: Any) -> Callable[[int], OneLayerAttention]:
-    """Return a function that builds a one-layer model for the task, with `settings` as its spec."""
+    """Return a function that takes a seed and builds one untrained attention layer for the task.
+
+    `settings` are fields of `OneLayerAttention.Spec`, which say how the weights start.
+    """
     return lambda seed: OneLayerAttention(OneLayerAttention.Spec(**settings), task.shape)
 
 
 def build_diagonal_layer(task: Sphere, xi1: float, xi2: float) -> OneLayerAttention:
-    """Build the one-layer model for the task whose attention matrix is diag(ξ₁I, 0, −ξ₂)."""
+    """Build one softmax attention layer for the task, with the score matrix diag(ξ₁I, 0, −ξ₂).
+
+    The three blocks act on a token's input, its label, and the flag that marks the query. `xi1` is
+    the sharpness of the attention, and `xi2` the penalty on the query's attention to itself.
+    """
     learner = OneLayerAttention(OneLayerAttention.Spec(), task.shape)
     diagonal = [xi1] * task.shape.dim + [0.0] * task.shape.channels + [-xi2]
     learner.weight.data = torch.tensor(diagonal).double().diag()
@@ -67,10 +74,12 @@ def train_layer(
     n_context: int = 16,
     **plan_settings: Any,
 ) -> Run:
-    """Train one-layer models on the sphere task, recording agreement with 1-NN and ξ as they go.
+    """Train one attention layer for each seed to predict the label of the nearest example (1-NN).
 
-    The run is saved under `name`. It uses plain SGD on batches of 128, unless `plan_settings`,
-    which are fields of the training `Plan`, say otherwise.
+    `build` makes the layer from a seed, and each prompt has `n_context` examples. Agreement with
+    1-NN is recorded during training, with the attention's sharpness ξ₁ and the penalty ξ₂ on the
+    query's attention to itself. The run is saved under `name`. It uses plain SGD on batches of 128,
+    unless `plan_settings`, which are fields of the training `Plan`, say otherwise.
     """
     uniform = lab.sample_prompts(task, n_prompts=_MONITORING_PROMPTS, n_context=n_context)
     shifted = lab.sample_prompts(
@@ -78,7 +87,12 @@ def train_layer(
     )
 
     def measure(learner: Learner) -> dict[str, float]:
-        """Return the accuracy on each kind of prompt, the shifted squared error, ξ₁ and ξ₂."""
+        """Return the metrics that are recorded for the layer at intervals during training.
+
+        They are its accuracy on "uniform" prompts (as in training) and on "shifted" ones (whose
+        query lies on an example), its squared error on the latter, the attention's sharpness "xi1",
+        and the penalty "xi2" on the query's attention to itself.
+        """
         assert isinstance(learner, OneLayerAttention)
         xi1, xi2 = learner.xi.tolist()
         shifted_outputs = compute_outputs(learner, shifted)
@@ -100,8 +114,9 @@ def summarise_run(
     """Return the training curves and the final scores of a run from `train_layer`, as JSON.
 
     Each metric that was recorded is under its own name as (seed, step), and those steps are under
-    "steps". The `Scores` on each kind of prompt are under "final_uniform" and "final_shifted".
-    `seed_slice` selects the seeds to include, by position.
+    "steps". The final accuracies are under "final_uniform", for prompts like those of training, and
+    "final_shifted", for prompts whose query lies on an example. `seed_slice` selects the seeds to
+    include, by position.
     """
     summary: dict[str, Any] = {
         name: run.metric_curves(name)[seed_slice] for name in _MONITORED_METRICS
@@ -119,5 +134,8 @@ def summarise_run(
 
 
 def make_shifted_task(task: Sphere) -> Sphere:
-    """Return the same task with shifted prompts: the query is on an example, far from the rest."""
+    """Return a copy of the task in which each query lies on an example, with no other one near.
+
+    These "shifted" prompts test a trained model on another distribution than that of its training.
+    """
     return vary_task(task, margin=SHIFT_MARGIN)
