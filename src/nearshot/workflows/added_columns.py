@@ -65,9 +65,10 @@ def folded_cells(frame: pl.DataFrame, column: str) -> NDArray[np.object_]:
 
 
 def is_filled_file(frame: pl.DataFrame) -> bool:
-    """Return whether an earlier run wrote its predictions into this frame's target.
+    """Return whether the frame is a filled file: one whose target holds earlier predictions.
 
-    Many tables have a column "source" of their own, so its cells must be nearshot's words too.
+    Such a file has a column "source" that says "given" or "predicted" for each row. Many tables
+    have a "source" of their own, so most of its cells must be those words.
     """
     if SOURCE not in frame.columns or not _mostly_holds(frame, SOURCE, GIVEN, PREDICTED):
         return False
@@ -75,7 +76,11 @@ def is_filled_file(frame: pl.DataFrame) -> bool:
 
 
 def has_picked_column(frame: pl.DataFrame) -> bool:
-    """Return whether the frame has nearshot's column "picked", on how rows came to be labelled."""
+    """Return whether the frame has nearshot's column "picked", which says why rows were labelled.
+
+    Its cells are "at random", or "to learn" for a row that was chosen to teach the model. A column
+    of that name that mostly holds other words is the user's own.
+    """
     return PICKED in frame.columns and _mostly_holds(frame, PICKED, AT_RANDOM, TO_LEARN)
 
 
@@ -106,10 +111,11 @@ def find_non_feature_columns(frame: pl.DataFrame) -> list[str]:
 
 
 def restore_output_names(table: Table) -> Table:
-    """Return a filled file with its added columns' names in lower case, as they were written.
+    """Return the table with the names of any columns that nearshot added put back in lower case.
 
-    If someone puts the header in capitals, the file's predictions must still be told from its
-    labels. Any other table is returned unchanged.
+    This applies only to a filled file, which is an earlier output with predictions in its target.
+    If someone has put its header in capitals, the columns "source" and "prediction" must still be
+    recognised, or the predictions would pass for labels. Any other table is returned unchanged.
     """
     if table.form != "named" or {SOURCE, PREDICTION} <= set(table.columns):
         return table
@@ -122,11 +128,12 @@ def restore_output_names(table: Table) -> Table:
 
 
 def match_displaced_columns(table: Table, expected_columns: Collection[str]) -> Table:
-    """Return the table with the user's columns under the names that the examples have for them.
+    """Return the table with each column that an output renamed also under the examples' name.
 
-    An output renames a user's column such as "confidence" to "input_confidence". If only one of
-    this table and the examples is such an output, they name that column differently, so it is
-    copied to the examples' name. `expected_columns` are the names of the examples' columns.
+    When nearshot adds a column such as "confidence", it renames a user's column of that name to
+    "input_confidence". If that happened to only one of this table and the file of labelled
+    examples, they name the user's column differently, so it is copied to the examples' name.
+    `expected_columns` are the names of the examples' columns.
     """
     clashing_names = [
         name
@@ -181,8 +188,8 @@ def append_picked_column(
 ) -> pl.DataFrame:
     """Return `cells` with a last column "picked", which says how each row came to be labelled.
 
-    `picks` holds its word, or None, for each row. If an earlier run added this column, the rows at
-    the positions `kept_rows` keep what it wrote.
+    `picks` holds "at random", "to learn" (chosen to teach the model) or None for each row. If an
+    earlier run added this column, the rows at the positions `kept_rows` keep what it wrote.
     """
     if has_picked_column(cells):
         picks = picks.copy()
@@ -193,7 +200,7 @@ def append_picked_column(
 
 
 def _displaced_name(name: str) -> str:
-    """Return the name that a user's column gets in an output, when an added column takes `name`."""
+    """Return "input_" + `name`, the new name of a user's column that clashes with an added one."""
     return f"input_{name}"
 
 
@@ -206,7 +213,7 @@ def _mostly_holds(frame: pl.DataFrame, column: str, *words: str) -> bool:
 
 
 def _find_output_like_columns(frame: pl.DataFrame) -> list[str]:
-    """Return the names of the columns that could each have been added by a prediction.
+    """Return the names of the columns that an earlier run of `nearshot predict` may have added.
 
     A name that any table might have, such as "accepted", counts only if the column lies where
     nearshot would have put it, and holds what nearshot would have written.
@@ -217,7 +224,11 @@ def _find_output_like_columns(frame: pl.DataFrame) -> list[str]:
     is_uncertainty_next = len(names) > start + 1 and names[start + 1] in UNCERTAINTY_COLUMNS
 
     def could_be_added(name: str) -> bool:
-        """Return whether a column that is named like an added one also has its place and cells."""
+        """Return whether a column with one of nearshot's output names may really be nearshot's.
+
+        Names that a user might choose too, such as "source" or "accepted", count only if the
+        column's position or its cells are as nearshot would have written them.
+        """
         if name == SOURCE:
             return is_filled_file(frame)
         if name == ACCEPTED:
@@ -234,7 +245,11 @@ def _find_output_like_columns(frame: pl.DataFrame) -> list[str]:
 
 
 def _find_first_output_column(names: list[str]) -> int:
-    """Return the index at which the added columns seem to start, or `len(names)` if nowhere."""
+    """Return the index in `names` of the first column that nearshot seems to have added.
+
+    That is "prediction", or else the first whose name starts as only nearshot's do, such as
+    "familiarity". If there is none, the result is `len(names)`.
+    """
     if PREDICTION in names:
         return names.index(PREDICTION)
     for index, name in enumerate(names):

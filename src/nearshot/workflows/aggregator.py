@@ -58,20 +58,29 @@ class PredictionAggregator:
     _shift_sample: QuerySample | None = None
 
     def __post_init__(self) -> None:
-        """Ask for the internal column of blank rows, and check that `accuracy` is a fraction."""
+        """Turn on the internal output column that flags blank rows, and validate `accuracy`.
+
+        Raise an `InputError` if `accuracy` is given and is not a fraction between 0 and 1.
+        """
         self.output_options = replace(self.output_options, marks_blanks=True)
         if self.accuracy is not None:
             check_fraction(self.accuracy, Option("accept"))
 
     @property
     def needs_random_sample(self) -> bool:
-        """Return whether accepted rows or class shares, which rest on a sample, were asked for."""
+        """Return whether the user asked for a result that needs randomly sampled examples.
+
+        There are two: marking predictions as accepted (safe to leave unchecked at a promised
+        accuracy), and estimating each class's share of the rows.
+        """
         return bool(self.accuracy or self.shares_file)
 
     def check_supported(self, kind: TargetKind, group: str | None) -> None:
-        """Raise an `InputError` if accepted rows or class shares were asked for but cannot be had.
+        """Raise an `InputError` if `--accept` or `--shares` was given but cannot be honoured.
 
-        They need a `kind` of target that has classes, and no `group` column.
+        The first marks the predictions that are safe to leave unchecked, and the second estimates
+        each class's share of the rows. Both need a `kind` of target that has classes, and a single
+        model, so no `group` column.
         """
         if not self.needs_random_sample:
             return
@@ -88,9 +97,11 @@ class PredictionAggregator:
     ) -> OutputOptions:
         """Take the one `model` that will predict every row, and return the columns to ask it for.
 
-        If accepted rows or shares are wanted, this audits the model's random examples, and sets the
-        threshold for acceptance. `queries` are all the rows that those examples must stand for, or
-        a random sample of them. `random_examples` spares computing their predictions again.
+        If the user wants class shares, or predictions accepted at a promised accuracy, this checks
+        that the model's randomly sampled examples are representative of `queries`, which are the
+        rows to predict or a random sample of them. It also finds the least confidence at which to
+        accept a prediction. `random_examples` holds those examples' held-out predictions, if
+        already computed.
         """
         self._model = model
         if not self.needs_random_sample:
@@ -110,7 +121,10 @@ class PredictionAggregator:
         )
 
     def observe(self, predicted: PredictedRows) -> None:
-        """Count a batch's blank rows, and add it to the sample that is checked for shift."""
+        """Count a predicted batch's blank rows, and merge its sampled rows into a running sample.
+
+        `report` later compares that sample with the examples, to detect distribution shift.
+        """
         samples = [sample for sample in (self._shift_sample, predicted.shift_sample) if sample]
         if self._model and samples:
             self._shift_sample = QuerySample.merge(samples)
@@ -119,10 +133,13 @@ class PredictionAggregator:
     def count_and_trim(
         self, predictions: pl.DataFrame, known_labels: KnownLabels | None
     ) -> pl.DataFrame:
-        """Add a chunk's `predictions` to the totals, and return only the columns that were wanted.
+        """Add a chunk's `predictions` to the running totals, and drop its internal columns.
 
-        `known_labels` are the chunk's rows that have a label, which count towards the shares. A row
-        that gets no prediction in the output must have a null in the column `IS_BLANK`.
+        The totals are the numbers of predicted and accepted (safe to leave unchecked) rows, and the
+        sums from which each class's share is estimated. `known_labels` are the chunk's rows that
+        have a label, which count towards those shares. A row that gets no prediction must have a
+        null in the column `IS_BLANK`. The returned frame lacks that column, and the probabilities
+        unless the user asked for them.
         """
         probability_columns = pl.selectors.starts_with(PROBABILITY_PREFIX)
         is_blank = predictions[IS_BLANK]
@@ -142,7 +159,11 @@ class PredictionAggregator:
         return predictions.drop(probability_columns)
 
     def report(self) -> None:
-        """Give notice of blank rows, of shift, and of rare classes among the accepted mistakes."""
+        """Give the user the notices that concern all the predicted rows together.
+
+        They say if some rows were blank, if the rows are distributed unlike the examples, and if
+        the predictions that were accepted (as safe to leave unchecked) tend to miss a rare class.
+        """
         # A model that reads only text has reported its blank rows already.
         if self._model and self._n_blank and _reads_text_and_other_columns(self._model):
             notify(BlankRows("", self._n_blank))

@@ -48,7 +48,10 @@ def read_codebook(classes: str | None, *, exact_labels: bool) -> Codebook:
 
 
 def report_unused_labels(table: Table, codebook: Codebook) -> None:
-    """Give a notice for each column of a table with no target that mostly holds the classes."""
+    """Tell the user of any column that seems to hold labels, when they have named no target.
+
+    That is a column whose first non-empty cells are mostly names of the classes in `codebook`.
+    """
     classes = set(map(fold_loosely, codebook))
     for name, column in table.columns.items():
         first_cells = format_cells(column.head(_MAX_ROWS_CHECKED))
@@ -81,9 +84,10 @@ def _read_codebook_file(path: Path) -> Codebook:
 
 
 def _parse_class_names(text: str) -> Codebook:
-    """Return a codebook with no descriptions, from names between commas that may be in quotes.
+    """Parse comma-separated class names, perhaps in quotes, into a dict of name to description.
 
-    Raise an `InputError` if the text looks more like the name of a file that does not exist.
+    Every description is empty. Raise an `InputError` if the text looks more like the name of a file
+    that does not exist.
     """
     if "," not in text or text.lower().endswith((".csv", ".tsv", ".xlsx")):
         raise InputError(

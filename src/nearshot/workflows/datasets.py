@@ -83,7 +83,11 @@ class LabelledDataset:
 
     @property
     def at_random(self) -> NDArray[np.bool_] | None:
-        """Return a mask of the examples that count as a random sample, or None if all do."""
+        """Return a mask of the examples that count as a random sample, or None if all do.
+
+        The mask has an entry for each labelled row. It is read from columns that an earlier run
+        added to the file, such as "picked", which records the rows that were drawn at random.
+        """
         is_random = mask_random_rows(self.data.cells)
         if is_random is None or is_random[self.example_rows].all():
             return None
@@ -91,9 +95,10 @@ class LabelledDataset:
 
     @property
     def is_chosen(self) -> NDArray[np.bool_]:
-        """Return a mask of the examples that were singled out for labelling, and not drawn.
+        """Return a mask, over the examples, of those that were selected on purpose for labelling.
 
-        Such an example was picked to teach the model, or is a prediction that someone reviewed.
+        Such an example was picked to teach the model, or is a prediction that someone reviewed. It
+        is not part of a random sample.
         """
         return mask_chosen_rows(self.data.cells)[self.example_rows]
 
@@ -115,10 +120,11 @@ class LabelledDataset:
         return unlabelled_rows[is_drawn[unlabelled_rows]]
 
     def sample_misses_labelled_queries(self, queries: Sequence[Dataset]) -> bool:
-        """Return whether some `queries` could not be in the sample, as they had a label already.
+        """Return whether some `queries` had no chance to be drawn as random examples.
 
-        `nearshot suggest` draws only among rows with no label. So if the examples come from it,
-        they do not stand for labelled queries, other than the examples themselves.
+        `nearshot suggest` draws its random sample only among rows with no label. So if the examples
+        come from that command, they are not representative of rows that had a label already. This
+        is True if the queries are partly labelled, and some of the labelled ones are not examples.
         """
         first_cells = queries[0].cells
         target_columns = list(filter(None, map(first_cells.find_column, self.target_columns)))

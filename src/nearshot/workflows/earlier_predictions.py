@@ -38,7 +38,7 @@ Mask = NDArray[np.bool_]
 Texts = NDArray[np.object_]
 """A text for each row, which ignores case and spacing. It is "" for an empty cell."""
 NumberPairs = list[tuple[float, float]]
-"""Each way to read one row's target and prediction as numbers, since 1,234 has two readings."""
+"""Each way to read one row's target and prediction as numbers, since 1,234 may be 1234 or 1.234."""
 
 _MAX_DECIMAL_PLACES = 7
 """The most decimal places to which a spreadsheet is taken to have rounded a column."""
@@ -101,8 +101,10 @@ def clear_unreviewed_predictions(
 ) -> Table:
     """Return the table with its target emptied wherever it holds an unreviewed earlier prediction.
 
-    A prediction is unreviewed if nobody has changed or confirmed it. A table that is not a filled
-    file is returned as it is. `label_separator` is the one that the user named, if any. With
+    This concerns a filled file: an earlier output with predictions written into its target, and
+    repeated in a column "prediction". Any other table is returned as it is. A prediction is
+    unreviewed if nobody has changed it, or confirmed it by setting the row's "source" to "given".
+    `label_separator` is what the user said stands between a cell's labels, if anything. With
     `exact_labels`, a change of case or spacing alone can count as a correction.
     """
     frame = table.frame
@@ -147,9 +149,10 @@ def _empty_cells(frame: pl.DataFrame, columns: Sequence[str], is_emptied: Mask) 
 
 
 def _read_target_texts(frame: pl.DataFrame, target_columns: Sequence[str]) -> Texts:
-    """Return each row's target as one text, which can be compared with its "prediction".
+    """Return each row's target as one text, to compare with the file's column "prediction".
 
-    Several columns of 0 and 1 become the joined names of those that are set.
+    Case and spacing are normalised. If the target is several columns of 0 and 1, the text is the
+    names of those that hold 1, joined by "|".
     """
     if len(target_columns) == 1:
         return folded_cells(frame, target_columns[0])
@@ -170,10 +173,11 @@ def _read_target_texts(frame: pl.DataFrame, target_columns: Sequence[str]) -> Te
 
 
 def _report_unmarked_predictions(table: Table, target_columns: Sequence[str]) -> None:
-    """Give a notice if the table seems to be a filled file whose column "source" was deleted.
+    """Warn if the target seems to hold earlier predictions that nothing marks as such.
 
-    In such a file, some labels have no prediction beside them, and most predictions equal the
-    target.
+    That happens when a run wrote predictions into the target, and the user then deleted the column
+    "source", which told them from labels. The signs are that most cells of the column "prediction"
+    equal the target, while some labels have no prediction beside them.
     """
     if not target_columns or PREDICTION in target_columns:
         return
@@ -194,10 +198,12 @@ def _check_filled_target(
     predictions: Texts,
     is_unconfirmed: Mask,
 ) -> None:
-    """Raise an `InputError` if a filled file's predictions are for a column other than the target.
+    """Raise an `InputError` if an earlier run filled a column other than the present target.
 
-    One pair of the columns "source" and "prediction" cannot describe two targets. `targets` and
-    `predictions` hold each row's texts, and `is_unconfirmed` marks the rows that are not "given".
+    A run that writes predictions into a column records them in the added columns "source" and
+    "prediction", which cannot describe a second target too. `targets` and `predictions` hold each
+    row's target and earlier prediction as text. `is_unconfirmed` is a mask of the rows whose
+    "source" is not "given", the word for a person's label.
     """
     other_columns = {
         fold_case(name): name
@@ -246,11 +252,12 @@ def _is_indicator_column(frame: pl.DataFrame, column: str) -> bool:
 def _compare_with_predictions(
     targets: Texts, predictions: Texts, label_separator: str | None
 ) -> tuple[Mask, Mask]:
-    """Return two masks: of the targets that equal their prediction, and of those that round it.
+    """Return masks of the rows whose target equals, or else rounds, its earlier prediction.
 
-    The first allows for what a spreadsheet changes on saving, such as a number's spelling, and for
-    the order of several labels. The second is of the other rows, and is set only where most of the
-    column was rounded alike. `label_separator` is the one that the user named, if any.
+    The first mask ignores the order of several labels, and what a spreadsheet changes on saving,
+    such as 1.50 to 1.5. The second covers only rows outside the first, and only if most predictions
+    were rounded to the same number of places. `label_separator` is what the user said stands
+    between a cell's labels, if anything.
     """
     separators = list(LABEL_SEPARATORS)
     if label_separator:
@@ -285,8 +292,9 @@ def _compare_with_predictions(
 def _mask_retyped(targets: Sequence[str], predictions: Sequence[str]) -> Mask:
     """Return a mask of the rows in which a person, and not a spreadsheet, changed the prediction.
 
-    A spreadsheet respells a whole column at once. So if a row's target differs from its prediction,
-    while that prediction's spelling survives elsewhere in the target, someone retyped the cell.
+    `targets` holds each row's present cell, and `predictions` what an earlier run wrote there. A
+    spreadsheet reformats a whole column at once. So if a row's target differs from its prediction,
+    while another target still has that prediction's exact text, someone retyped the cell.
     """
     spellings = set(targets)
     is_retyped = [
@@ -310,12 +318,19 @@ def _parse_label_set(text: str, separator_pattern: str) -> set[str]:
 
 
 def _parse_number_pairs(target: str, prediction: str) -> NumberPairs:
-    """Return each (target, prediction) pair of numbers that two texts may spell, if any."""
+    """Return each (target, prediction) pair of numbers that two texts may spell, if any.
+
+    A text can be read in more than one way: "1,234" is 1234, or 1.234 with a decimal comma. The
+    list is empty if either text is not a number.
+    """
     return list(product(parse_number(target).values(), parse_number(prediction).values()))
 
 
 def _is_same_number(target: float, prediction: float) -> bool:
-    """Return whether two numbers agree to float32 precision, or exactly for a whole prediction."""
+    """Return whether two numbers agree to float32 precision.
+
+    If `prediction` is a whole number, they must be exactly equal.
+    """
     return math.isclose(target, prediction, rel_tol=_FLOAT32_TOLERANCE if prediction % 1 else 0)
 
 

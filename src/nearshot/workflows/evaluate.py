@@ -35,7 +35,7 @@ from nearshot.workflows.reading import read_examples, read_like_examples
 from nearshot.workflows.saved_models import extract_examples, open_model, read_labelled_for_model
 
 _MIN_RANDOM_ROWS = 5
-"""With fewer rows that were picked at random, all the rows are scored instead."""
+"""The fewest randomly picked rows that are scored alone. With fewer, all the rows are scored."""
 _TOO_FEW_RANDOM_ROWS = ModelFinding(
     "sample",
     "Too few of these rows were picked at random, so all are scored, and other rows may do better "
@@ -197,9 +197,11 @@ class Evaluation:
         return cv.merge_results(results)
 
     def _cross_validate(self, fraction: float = 1.0) -> OutOfFold:
-        """Return out-of-fold predictions for the examples, from this `fraction` of the other folds.
+        """Return out-of-fold predictions for the examples.
 
-        Each group is cross-validated alone. One that is too small for that is left out.
+        Each fold's model is fitted on this `fraction` of the other folds' rows. If a group column
+        splits the rows into separate tasks, each group is cross-validated alone, and one that is
+        too small for that is left out.
         """
         all_positions = self._inputs.examples.example_rows
         results = []
@@ -223,13 +225,20 @@ class Evaluation:
         return cv.merge_results(results)
 
     def _select_scored(self, predictions: OutOfFold) -> OutOfFold:
-        """Return the predictions of the rows that count: the random ones if enough, or else all."""
+        """Return the held-out `predictions` of only those rows that count towards the scores.
+
+        These are the rows that were picked at random for labelling, since the others tend to be
+        harder. If there are too few of them, all the rows count.
+        """
         if self._is_scored is None:
             return predictions
         return predictions.take(self._is_scored[predictions.positions])
 
     def _report_shift(self) -> None:
-        """Give a notice if the test rows are unlike the examples. Groups are not checked."""
+        """Give a notice if the test rows are distributed unlike the examples.
+
+        Nothing is checked without test rows, or if a group column gives each group its own model.
+        """
         test = self._inputs.test
         if test and not self._options.group:
             model = self._group_models[0].model
@@ -237,7 +246,12 @@ class Evaluation:
             report_shift(model, QuerySample.merge(samples))
 
     def _find_warnings(self) -> Iterator[ModelFinding]:
-        """Yield each reason to doubt the scores: no random sample, a leak, overlap or drift."""
+        """Yield each reason to doubt the scores.
+
+        There may be too few randomly picked rows, a column that gives the target away, test rows
+        that repeat the examples, or drift along the examples' order in time or in the file. Only
+        the first is checked if each group of rows has its own model.
+        """
         if self._has_too_few_random_rows:
             yield _TOO_FEW_RANDOM_ROWS
         if self._options.group:
@@ -291,7 +305,10 @@ class Evaluation:
         write_evaluation_report(path, study)
 
     def _describe_examples(self) -> pl.DataFrame:
-        """Return a frame of each example's row number, label, and text, path or first cells."""
+        """Return a frame that shows each example in the report: row number, label and content.
+
+        The content is the example's text or its image's path or, with neither, its first few cells.
+        """
         examples = self._inputs.examples
         featurizer = self._group_models[0].model.featurizer
         display = self._inputs.training_set.to_display_frame(
@@ -320,7 +337,11 @@ def _read_inputs(
 def _read_examples_and_test(
     path: Path, test: Path | None, test_sheet: str | None, options: DataOptions
 ) -> _EvaluationInputs:
-    """Read the examples at `path`, and the test rows from `test` or from their own `test_sheet`."""
+    """Read the examples at `path`, and any test rows.
+
+    The test rows come from the file `test`. `test_sheet` names their sheet, in that workbook or,
+    without `test`, in the examples' own. With neither, there are no test rows.
+    """
     if test_sheet and not test:
         test = path
     examples = read_examples(path, options, other_sheet=test_sheet if test == path else None)
@@ -336,7 +357,11 @@ def _read_examples_and_test(
 def _read_model_and_test(
     path: Path, test: Path | None, test_sheet: str | None, options: DataOptions
 ) -> _EvaluationInputs:
-    """Load the saved model at `path` with its examples, and read any `test` rows as it needs."""
+    """Load the saved model at `path` with its examples, and read any test rows for it.
+
+    They come from the file `test`, or its sheet `test_sheet`, and are read with the model's own
+    target, task and classes.
+    """
     model, options = open_model(path, options)
     examples = extract_examples(model, options)
     test_options = replace(options, sheet=test_sheet or options.sheet)
@@ -345,7 +370,11 @@ def _read_model_and_test(
 
 
 def _fit_models(inputs: _EvaluationInputs, group_column: str | None) -> list[GroupModel]:
-    """Return the saved model, or else fit one for each group or for all, with its rows to score."""
+    """Return the models to evaluate, each with the positions of the rows to score it on.
+
+    A saved model is used as it is. Otherwise one is fitted for each value of `group_column`, or a
+    single one on all the examples if that is None.
+    """
     to_score = inputs.test or inputs.examples
     if inputs.saved_model:
         return [GroupModel(inputs.examples, inputs.saved_model, np.arange(len(to_score.y)))]

@@ -44,7 +44,9 @@ def default_export_suffix(data: Path, labelled: LabelledDataset) -> str:
 def export_rows(
     labelled: LabelledDataset, job: Job, path: Path, with_predictions: bool, raw: bool
 ) -> None:
-    """Write a job's input to `path`, with its target filled in and the column `picked` added.
+    """Write a labelling job's input to `path`, with the labels so far in its target column.
+
+    A column "picked" is added, which says whether each labelled row was drawn at random.
 
     Parameters
     ----------
@@ -86,7 +88,10 @@ def export_rows(
 
 
 def _has_label_from_input(job: Job, snapshot: LabelSnapshot) -> NDArray[np.bool_]:
-    """Tell, for each row, whether its label in `snapshot` is the one that came with the input."""
+    """Return a mask of the rows whose present label is the one that the input file gave them.
+
+    `snapshot` holds the labelling job's present labels.
+    """
     is_from_input = np.zeros(len(job.pool), dtype=bool)
     is_from_input[list(snapshot.rows)] = [
         job.store.input_entries.get(row, UNTOUCHED).value == entry.value
@@ -106,8 +111,10 @@ def _fill_cells(
 ) -> pl.DataFrame:
     """Return the input's `cells` with the target filled in, and columns that describe predictions.
 
-    `labels` are all the job's labels, whose spellings are followed. The rows that `is_kept` marks
-    keep their target cell as it is written. Predictions are marked as accepted if `is_proved`.
+    `finished` holds each row's label or prediction. `labels` are all the labels of the labelling
+    job, whose spellings are followed. The rows in the mask `is_kept` keep their target cell as it
+    is written. `is_proved` says that a random check has shown the user's accuracy goal to be met,
+    and becomes the column "accepted".
     """
     table, options = labelled.data.cells, labelled.model_options
     target_column = table.columns[labelled.target_columns[0]]
@@ -130,10 +137,11 @@ def _fill_cells(
 
 
 def export_model(labelled: LabelledDataset, job: Job, path: Path) -> None:
-    """Save a job's latest model to `path`, or refuse if it has none. `labelled` is the job's input.
+    """Save a labelling job's latest model to `path`, or raise an `InputError` if it has none.
 
-    This model has learned from all the labels, so it knows more than one whose predictions were
-    frozen for a check.
+    `labelled` is the input that is being labelled. The saved model is the one that is refitted as
+    labels arrive. It may be newer than the one whose predictions are held fixed while their
+    accuracy is checked.
     """
     with job.lock:
         predictions = job.teacher.current_predictions()
@@ -153,5 +161,8 @@ def export_model(labelled: LabelledDataset, job: Job, path: Path) -> None:
 
 
 def _with_chosen_kind(labelled: LabelledDataset, job: Job) -> LabelledDataset:
-    """Return the input with the job's present kind of target, which the page may have changed."""
+    """Return `labelled` with the kind of target, such as classes or numbers, that `job` now has.
+
+    The user may have changed it in the labelling web page since the input was read.
+    """
     return replace(labelled, model_options=replace(labelled.model_options, kind=job.store.kind))

@@ -87,8 +87,9 @@ def _drop_non_features(
 ) -> Table:
     """Return the table without its target, the `ignored` columns, IDs and nearshot's own columns.
 
-    The `kept` columns stay even if they look like IDs or nearshot's, and IDs stay if nothing else
-    would. Raise an `InputError` if no column is left.
+    Those last are the columns that an earlier run added, such as "prediction". The `kept` columns
+    stay even if they look like IDs or added ones, and IDs stay if nothing else would. Raise an
+    `InputError` if no column is left.
     """
     exempt = [*target_columns, *map(table.require_column, kept)]
     added_columns = [name for name in find_non_feature_columns(table.frame) if name not in exempt]

@@ -69,8 +69,10 @@ class TargetFiller:
         """Write `predictions` into the target of each row of `data` that has no label.
 
         `cells` are the data's cells in the types in which they are to be written. `predictions`
-        holds the model's columns for the same rows, with `IS_BLANK`. An earlier run's unreviewed
-        predictions are replaced, blank rows are left empty, and a missing target column is added.
+        holds the model's columns for the same rows, including `IS_BLANK`, which flags the rows
+        whose features are empty. Predictions that an earlier run left in the target are replaced
+        unless a person reviewed them. Blank rows are left empty, and a missing target column is
+        added.
         """
         table = data.cells
         target_columns = self._find_target_columns(table)
@@ -100,11 +102,13 @@ class TargetFiller:
     def fill(
         self, table: Table, cells: pl.DataFrame, rows: RowValues, predictions: pl.DataFrame
     ) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """Write each row's value into the target, and return the two halves of a filled file.
+        """Write each row's value into the target, and return the output's left and right parts.
 
-        The left is `cells`, the table's cells as they are to be written, with the values of `rows`
-        in the target. The right is the column "source" and then the columns of `predictions`,
-        which are emptied wherever a row is not predicted. `append_output_columns` joins the two.
+        `rows` holds each row's label or prediction, and masks that say which it is. The left part
+        is `cells`, the cells of `table` as they are to be written, with those values in the target.
+        The right part is a column "source", which says "given" or "predicted", and then the columns
+        of `predictions`, emptied wherever a row is not predicted. `append_output_columns` joins the
+        two.
         """
         filled_cells = self._write_target(table, cells, rows.values, rows.is_kept)
         return filled_cells, with_source(predictions, rows.is_given, rows.is_predicted)
@@ -138,8 +142,9 @@ class TargetFiller:
     ) -> tuple[Table, Array, NDArray[np.bool_]]:
         """Read the labels that people gave a table's rows, without any notice.
 
-        Return the table without its unreviewed earlier predictions, each row's label, and a mask
-        of the rows that have one.
+        Return three things: the table with its target emptied wherever it holds an earlier run's
+        prediction that nobody changed or confirmed, each row's label, and a mask of the rows that
+        have one.
         """
         label_format = self.model_options.form
         # These labels are only copied to the output, or were reported on before.

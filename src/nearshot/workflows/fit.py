@@ -101,9 +101,11 @@ def _refit_with_more_examples(model_path: Path, more_examples: Path, options: Da
 
 
 def _merge_provenance(update: ExampleUpdate) -> Provenance | None:
-    """Return where each kept and added example came from, or None if either set does not say.
+    """Return the row numbers, labels and any paths of a model's examples after an `update`.
 
-    The added rows are numbered on from the model's last row.
+    The update keeps some of the model's examples, and adds others from a new file, whose rows are
+    numbered on from the model's last. The result is None if the old or the new examples have no
+    record of where they came from.
     """
     old = update.model.training_set.provenance
     new = update.new_rows.provenance

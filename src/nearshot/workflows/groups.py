@@ -42,8 +42,9 @@ def fit_groups(
 ) -> Iterator[GroupModel]:
     """Fit and yield a model for each group that occurs in `queries`, on that group's examples.
 
-    Groups with too few examples share one last model, of all the examples. With no `group_column`,
-    a single model is for all the queries. With `adapt`, each model also learns from its queries.
+    A group is the rows that share a value in `group_column`. Groups with too few examples share one
+    last model, of all the examples. With no `group_column`, a single model is for all the queries.
+    With `adapt`, each model also learns from its queries' unlabelled features.
     """
 
     def fit_group(group_examples: LabelledDataset, query_rows: NDArray[np.int64]) -> GroupModel:
@@ -67,11 +68,13 @@ def fit_groups(
 
 
 def _fix_shared_options(examples: LabelledDataset) -> LabelledDataset:
-    """Return the examples with options that fix the columns' kinds, encoders and target's coding.
+    """Return the examples with the options settled that the models of all groups must share.
 
-    These are inferred once from all the examples, since one group's few rows may mislead, and so
-    that the user is told only once. Nothing changes for a pretrained learner, or if there are fewer
-    examples than named classes.
+    These are the columns' kinds, the encoders, and how the target is coded: the order of its
+    classes, or the scale (such as a logarithm) on which a number is learned. They are inferred once
+    from all the examples, since one group's few rows may mislead, and so that the user is told only
+    once. Nothing changes for a pretrained learner, or if there are fewer examples than named
+    classes.
     """
     options = examples.model_options
     if options.recipe.pretrained or len(examples.y) < len(options.classes):
@@ -95,7 +98,8 @@ def _split_by_group(
 ) -> list[tuple[LabelledDataset, NDArray[np.int64]]]:
     """Return each queried group's examples, paired with the positions of its queries.
 
-    The groups that have too few examples come last as one pair, with all the examples.
+    A group is the rows that share a value in `group_column`. The groups that have too few examples
+    come last as one pair, with all the examples.
     """
     example_groups = read_group_names(examples.data.cells.take(examples.example_rows), group_column)
     query_groups = read_group_names(queries.cells, group_column)

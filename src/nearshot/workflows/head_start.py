@@ -29,15 +29,15 @@ _MAX_CELLS = 2000
 _MAX_COLUMNS = 50
 
 _SWITCH_INTERVAL_SECONDS = 1e-4
-"""The encoder's thread asks for the GIL often, and by default would wait 5 ms each time."""
+"""How long the encoder's thread waits for the GIL, which it asks for often. The default is 5 ms."""
 
 
 @contextmanager
 def encoding_in_background(paths: Sequence[Path | None], options: DataOptions) -> Iterator[None]:
-    """Encode the first texts of these files in another thread, for as long as the block runs.
+    """Embed the first texts of these files in another thread, for as long as the block runs.
 
-    Put the import of whatever needs PyTorch in the block. If that is loaded already, nothing is
-    encoded.
+    This uses the time that importing PyTorch takes, so put that import in the block. The command
+    reuses the embeddings later. If PyTorch is loaded already, nothing is embedded.
     """
     task = None if "torch" in sys.modules else prepare_encoding_task(paths, options)
     if task is None:
@@ -59,10 +59,11 @@ def encoding_in_background(paths: Sequence[Path | None], options: DataOptions) -
 def prepare_encoding_task(
     paths: Sequence[Path | None], options: DataOptions
 ) -> StoppableTask | None:
-    """Return a task that encodes these files' first texts, or None if there is nothing to gain.
+    """Return a background task that embeds these files' first texts ahead of need, or None.
 
-    It uses the built-in text encoder, and only if that is downloaded already. The files are read
-    here and not in the task, since reading needs the GIL, which an import hardly ever lets go.
+    It is None unless the files have text, the options allow the built-in text encoder, and that is
+    downloaded already. The task runs while PyTorch is imported. The files are read here and not in
+    the task, since reading needs the GIL, which an import hardly ever lets go.
     """
     if not set(options.encoder) & set(PRESETS):
         return None

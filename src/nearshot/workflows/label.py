@@ -83,7 +83,11 @@ def default_label_path(input_path: Path, options: DataOptions) -> Path:
 
 
 def can_choose_kind(labelled: LabelledDataset, options: DataOptions) -> bool:
-    """Return whether the page may let the user choose the kind of target, as no option fixes it."""
+    """Return whether the labelling web page may let the user choose the kind of target.
+
+    The kind, such as classes or numbers, is already fixed if the user gave a task, a label
+    separator, a pretrained learner or several target columns.
+    """
     is_implied = (
         options.label_separator is not None
         or labelled.model_options.recipe.pretrained
@@ -105,7 +109,10 @@ def _label_file_suffix(options: DataOptions) -> str:
 
 
 def _check_paths(input_path: Path, label_path: Path, options: DataOptions) -> None:
-    """Raise an `InputError` if the input is standard input, or the labels would go in an input."""
+    """Raise an `InputError` if the input is standard input, or `label_path` is an input file.
+
+    Saving labels there would overwrite the data, the file of classes or the pretrained learner.
+    """
     if input_path == STANDARD_STREAM:
         raise InputError("Labels are kept beside their input, so it must be a file.")
     if not label_path.exists():
@@ -154,10 +161,10 @@ def _other_labels_error(label_file: LabelFile) -> InputError:
 
 
 def _check_classes(labelled: LabelledDataset, label_file: LabelFile | None) -> None:
-    """Raise an `InputError` if new classes are too many, or new levels cannot be put in order.
+    """Raise an `InputError` if new classes are too many, or an ordinal target's cannot be ordered.
 
-    A class is new if the input's labels or the user's codebook have it, and the file of labels
-    does not.
+    A class is new if it is among the input's labels or the classes that the user named, and
+    `label_file`, which holds the labels of earlier sessions, does not have it.
     """
     kind = labelled.model_options.kind
     settings = {}
@@ -187,7 +194,7 @@ def _check_classes(labelled: LabelledDataset, label_file: LabelFile | None) -> N
 def _check_label_domain(labelled: LabelledDataset) -> None:
     """Raise an `InputError` if the input has a label that no model could learn.
 
-    An example is a negative number when the user asked for a logarithmic link.
+    For instance, a negative number cannot be learned if the user asked for a logarithmic scale.
     """
     kind = labelled.model_options.kind
     for value in kind.notation.to_json(labelled.y):
@@ -201,7 +208,8 @@ def _build_job(
 ) -> Job:
     """Return the labelling job that joins an input's rows and own labels with the saved labels.
 
-    `modified_time` is when the input was last written, in seconds since 1970.
+    `label_file` holds the labels of earlier sessions, and `pool` the features of the rows that may
+    be labelled. `modified_time` is when the input was last written, in seconds since 1970.
     """
     cells = labelled.data.cells
     features = labelled.data.features
@@ -216,7 +224,10 @@ def _build_job(
 
 
 def _build_input_entries(labelled: LabelledDataset) -> dict[int, Entry]:
-    """Return the labels that the input has already, by row, as entries for the label store."""
+    """Return the labels that the input file has already, as entries of the label store by row.
+
+    Each entry also records whether the file marks its row as drawn at random.
+    """
     is_drawn = mask_drawn_rows(labelled.data.cells)
     values = labelled.model_options.kind.notation.to_json(labelled.y)
     return {

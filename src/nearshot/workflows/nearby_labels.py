@@ -26,8 +26,10 @@ class LabelsNearby(LabelNotice):
 def report_nearby_labels(input_path: Path, suffix: str, store: LabelStore) -> None:
     """Give a notice if another file of labels beside the input covers more of its rows.
 
-    Such a file must label more new rows than the `store` in use has saved. Only the most recent
-    files whose names end in `suffix` are checked, and only the first that qualifies is named.
+    That happens when the input was renamed after some labelling. The other file must have labels
+    for more rows that `store`, the labels in use, lacks than `store` has saved in all. Only the
+    most recent files whose names end in `suffix` are checked, and only the first that qualifies is
+    named.
     """
     input_labels = {row: entry.value for row, entry in store.input_entries.items()}
     n_saved = sum(entry.stamp > 0 for entry in store.entries.values())

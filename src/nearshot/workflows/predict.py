@@ -93,7 +93,7 @@ class PredictionRun:
     """The style of the file whose rows are predicted. It is known once a frame has been yielded."""
 
     def check_outputs(self, examples: Path, queries: Path | None, output: Path | None) -> None:
-        """Raise an error if the output or the file of shares cannot safely be written.
+        """Raise an error if `output`, or the file for estimated class shares, cannot be written.
 
         Each needs a supported format, and must replace neither an input nor the other.
         """
@@ -156,7 +156,11 @@ class PredictionRun:
     def _predict_with_saved_model(
         self, model_path: Path, queries: Path | None, mapper: BatchMapper
     ) -> _PredictedInput:
-        """Load a saved model, refit it if it is to adapt, and start predicting the `queries`."""
+        """Load a saved model, and start predicting the file of `queries`.
+
+        With `adapt`, the model is first refitted to learn from the unlabelled queries too. `mapper`
+        works like `map`, and runs the batches here or on a cluster.
+        """
         model, self.options = open_model(model_path, self.options)
         if queries is None:
             raise InputError(f"{model_path} is a saved model, so name a file of queries too.")
@@ -175,7 +179,10 @@ class PredictionRun:
     def _predict_from_examples(
         self, examples: Path, queries: Path | None, mapper: BatchMapper
     ) -> _PredictedInput:
-        """Fit on a file of examples, and predict the `queries` or else its own unlabelled rows."""
+        """Fit on a file of examples, and predict the `queries` or else its own unlabelled rows.
+
+        `mapper` works like `map`, and runs the batches here or on a cluster.
+        """
         other_sheet = self.query_sheet if queries == examples else None
         labelled = read_examples(examples, self.options, other_sheet)
         self.aggregator.check_supported(labelled.model_options.kind, self.options.group)
@@ -195,7 +202,8 @@ class PredictionRun:
     ) -> PredictedChunks:
         """Fit on the `labelled` examples, and return each chunk of `queries` with its predictions.
 
-        Columns that the queries leave blank are left out of the fit.
+        Columns that the queries leave blank are left out of the fit. `mapper` works like `map`, and
+        runs the batches here or on a cluster.
         """
         reader = self._open_queries(queries, labelled.data.cells.frame.columns)
         data = reader.first_chunk
@@ -220,8 +228,10 @@ class PredictionRun:
     ) -> pl.DataFrame:
         """Fit on a dataset's labelled rows, and predict the others.
 
-        Return the model's columns for all its rows, empty in the labelled ones. Raise an
-        `InputError` if there is nothing to predict, unless filling or shares still make sense.
+        Return the prediction columns for all its rows, empty in the labelled ones. `mapper` works
+        like `map`, and runs the batches. Raise an `InputError` if every row has a label, unless a
+        single model is used and the user still wants the target filled in or the class shares
+        estimated.
         """
         data = labelled.data
         if not len(data.cells):
@@ -247,8 +257,10 @@ class PredictionRun:
     ) -> pl.DataFrame:
         """Fit on `labelled`, one model for each group if any, and predict `query_rows` of `data`.
 
-        Return the model's columns for all the rows of `data`, empty in those that are not queries.
-        `audited_rows` are the rows of `data` that the random examples must stand for.
+        Return the prediction columns for all the rows of `data`, empty in those that are not
+        queries. `audited_rows` are the positions in `data` of the rows that the randomly sampled
+        examples must be representative of, if an accuracy is promised or class shares are
+        estimated. `mapper` works like `map`, and runs the batches here or on a cluster.
         """
         group = self.options.group
         batch_predictions: list[pl.DataFrame] = []
@@ -270,7 +282,10 @@ class PredictionRun:
     def _stream_predictions(
         self, model: Model, reader: QueryReader, mapper: BatchMapper
     ) -> PredictedChunks:
-        """Yield each batch of the reader's queries with its predictions, reading only as needed."""
+        """Yield each batch of the reader's queries with its predictions, reading only as needed.
+
+        `mapper` works like `map`, and runs the batches here or on a cluster.
+        """
         audited = reader.sample_features if self.aggregator.needs_random_sample else []
         output_options = self.aggregator.start(model, audited)
         # A cluster takes several batches ahead, and sends back only their predictions.
@@ -297,11 +312,18 @@ class PredictionRun:
 
     @property
     def _fit_needs_queries(self) -> bool:
-        """Return whether all the queries are needed before fitting, to adapt or to find groups."""
+        """Return whether all the queries must be read before fitting.
+
+        They must if the model is to learn from them too (`adapt`), or if a model is fitted for each
+        value that they have in a group column.
+        """
         return self.adapt or bool(self.options.group)
 
     def _open_queries(self, path: Path, example_columns: list[str]) -> QueryReader:
-        """Start reading the queries at `path`: in chunks, or as one if the fit needs them all."""
+        """Start reading the queries at `path`: in chunks, or as one if the fit needs them all.
+
+        `example_columns` are the names of the examples' columns, which the queries should have too.
+        """
         cells_at_once = None if self._fit_needs_queries else _cells_at_once(len(example_columns))
         options = replace(self.options, sheet=self.query_sheet or self.options.sheet)
         read = partial(stream_dataset, path, options, example_columns, cells_at_once)
@@ -310,7 +332,7 @@ class PredictionRun:
 
 
 def _cells_at_once(n_columns: int) -> int:
-    """Return how many cells to read as one chunk, from a file of queries with so many columns.
+    """Return how many cells to read as one chunk, from a file of queries with `n_columns` columns.
 
     Each chunk has a fixed cost for every column, so a wide file's chunks still need many rows.
     """

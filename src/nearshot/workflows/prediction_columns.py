@@ -49,7 +49,11 @@ class OutputOptions:
     """Whether to add the internal column `IS_BLANK`."""
 
     def __post_init__(self) -> None:
-        """Raise an `InputError` if `explain`, `reasons` or `level` is out of range."""
+        """Raise an `InputError` if `explain`, `reasons` or `level` is out of range.
+
+        `explain` counts the examples to cite for each prediction, `reasons` counts the columns,
+        words or image regions to name, and `level` is the coverage of intervals.
+        """
         if self.explain < 0:
             raise InputError(Option("explain"), " must be 0 or more.")
         if not 0 <= self.reasons <= MAX_REASONS:
@@ -70,9 +74,10 @@ class PredictedRows(NamedTuple):
 def predict_output_columns(
     model: Model, output_options: OutputOptions, table: Table
 ) -> PredictedRows:
-    """Predict a table's rows, and return the columns to add with a sample for detecting shift.
+    """Predict a table's rows, and return the columns to add and a sample of the rows.
 
-    A table with no rows is still checked, and gives a frame with the right columns and types.
+    The sample is later compared with the examples, to detect distribution shift. A table with no
+    rows is still checked, and gives a frame with the right columns and types.
     """
     build_columns = partial(_build_columns, output_options=output_options)
     if not len(table):
@@ -99,7 +104,11 @@ def predict_output_columns(
 
 
 def _build_columns(prediction: Prediction, output_options: OutputOptions) -> pl.DataFrame:
-    """Return a batch's predicted values, uncertainty and familiarity, and any optional columns."""
+    """Return the output columns for a batch: predicted values, uncertainty and familiarity.
+
+    Familiarity runs from 0, for a row far from all the examples, to 1. Any optional columns that
+    `output_options` ask for follow, such as class probabilities or cited examples.
+    """
     model = prediction.model
     values = prediction.coder.notation.to_column(
         prediction.values(), model.example_display["label"], model.options.form

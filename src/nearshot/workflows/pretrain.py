@@ -17,9 +17,9 @@ from nearshot.workflows.reading import read_examples
 def pretrain_file(path: Path, output: Path, options: DataOptions) -> Gain:
     """Pretrain a learner on the labelled rows at `path`, and save it as `output`.
 
-    It learns across the file's groups if `options` name a group column, and otherwise across its
-    classes. Return how it compares with the default learner, on groups or classes that were held
-    out.
+    It is trained on many small few-shot tasks. They are drawn from the file's groups (rows that
+    share a value) if `options` name a group column, and otherwise from subsets of its classes.
+    Return how it compares with the default learner, on groups or classes that were held out.
     """
     if options.learner != "auto":
         raise InputError("pretrain makes a learner, so it takes no ", Option("learner"), ".")

@@ -28,8 +28,9 @@ def mask_drawn_rows(table: Table) -> NDArray[np.bool_]:
 def mask_random_rows(table: Table) -> NDArray[np.bool_] | None:
     """Return a mask of the rows whose labels count as a random sample, or None if all do.
 
-    These are the rows that are marked as drawn at random or, in a filled file without such marks,
-    the rows that were never predicted.
+    If the table has nearshot's column "picked", these are the rows that it marks as drawn at
+    random. Otherwise, if an earlier run wrote predictions into the target, they are the rows that
+    got none, since people tend to correct only the predictions that look wrong.
     """
     if has_picked_column(table.frame):
         return mask_drawn_rows(table)
@@ -39,10 +40,11 @@ def mask_random_rows(table: Table) -> NDArray[np.bool_] | None:
 
 
 def mask_chosen_rows(table: Table) -> NDArray[np.bool_]:
-    """Return a mask of the rows that were singled out from those that the sample stands for.
+    """Return a mask of the rows that were selected on purpose, and so are not a random sample.
 
-    These are not random, and were either picked for labelling or predicted by an earlier run. A
-    row with neither mark is not among them, since any label of it came before rows were drawn.
+    Either the column "picked" says that the row was chosen to teach the model, or an earlier run
+    predicted it, so that any label is a person's review of that prediction. Rows that were drawn at
+    random are False, and so are rows that were labelled before nearshot saw the file.
     """
     is_chosen = np.zeros(len(table), dtype=bool)
     is_random = mask_random_rows(table)
@@ -56,5 +58,8 @@ def mask_chosen_rows(table: Table) -> NDArray[np.bool_]:
 
 
 def mask_predicted_rows(frame: pl.DataFrame) -> NDArray[np.bool_]:
-    """Return a mask of the rows of a filled file for which an earlier run made a prediction."""
+    """Return a mask of the rows for which an earlier run made a prediction.
+
+    `frame` is that run's output. Such a row has a "prediction", or its "source" says "predicted".
+    """
     return (folded_cells(frame, PREDICTION) != "") | (folded_cells(frame, SOURCE) == PREDICTED)

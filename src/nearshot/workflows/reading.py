@@ -187,10 +187,11 @@ def _read_image_folder(folder: Path) -> Dataset:
 
 
 def _read_listed_images(table: Table) -> Table | None:
-    """Return the images that a filled file lists, if it was made from a folder, or else None.
+    """Return the images that `table` lists, if it is an earlier output for a folder of images.
 
-    Apart from the columns that nearshot adds, such a file has only a column "path" of image files
-    and the target. Raise an `InputError` if one of the images is missing.
+    Such an output has predictions filled into its target and, apart from the columns that nearshot
+    adds, only that target and a column "path" of image files. Any other table gives None. Raise an
+    `InputError` if one of the images is missing.
     """
     if "path" not in table.columns or not is_filled_file(table.frame):
         return None
@@ -208,7 +209,11 @@ def _read_listed_images(table: Table) -> Table | None:
 
 
 def _check_separate_sheets(path: Path, examples: Table, other_sheet: str) -> None:
-    """Raise an `InputError` unless the file of `examples` can also give the sheet `other_sheet`."""
+    """Raise an `InputError` unless `path` is a workbook with a sheet besides the examples' own.
+
+    `other_sheet` names the sheet of rows to predict, which must not be the one that `examples` came
+    from. Standard input is refused, since it cannot be read twice.
+    """
     origin = examples.origin
     if path == STANDARD_STREAM or origin.n_sheets < 2 or origin.sheet == other_sheet:
         raise InputError(

@@ -73,7 +73,8 @@ def decode_base64_file(cell: Any) -> io.BytesIO:
 def _extract_record_cells(record: Record, columns: Sequence[str], row: int) -> list[Any]:
     """Return one record's cell for each of the `columns`, or raise an `InputError` about `row`.
 
-    Failing an exact match, the only key that matches a column apart from case and spacing will do.
+    `row` is the record's position in the request. If no key equals a column's name, a key that
+    differs from it only in case and spacing is used, provided that there is just one.
     """
     check_cancelled()
     keys_by_folded_key = defaultdict(list)

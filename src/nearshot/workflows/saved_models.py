@@ -57,7 +57,10 @@ def open_model(path: Path, options: DataOptions) -> tuple[Model, DataOptions]:
 
 
 def extract_examples(model: Model, options: DataOptions) -> LabelledDataset:
-    """Return a model's own examples as a labelled dataset, whose target `options` names."""
+    """Return the examples that a model was fitted on, as a labelled dataset.
+
+    The names of its target columns are taken from `options`.
+    """
     table = model.training_set.table
     y = model.training_set.y
     return LabelledDataset(

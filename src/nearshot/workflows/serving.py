@@ -94,8 +94,8 @@ class ServedModel:
     ) -> pl.DataFrame:
         """Predict the records, and return the columns that `nearshot predict` would add to them.
 
-        With an `accuracy`, the column "accepted" marks the rows that can go unchecked while that
-        share of them is right.
+        With an `accuracy`, such as 0.95, a column "accepted" marks the predictions that are
+        confident enough to go unchecked: at least that share of them should be right.
         """
         aggregator = PredictionAggregator(output_options, accuracy)
         aggregator.check_supported(self.model.options.kind, group=None)
@@ -117,7 +117,8 @@ class ServedModel:
     ) -> float:
         """Return about how many seconds of one core it would take to predict these records.
 
-        Raise `TooMuchWorkError` if that is more than a request may take.
+        `accuracy` is as in `predict`, and adds the cost of deciding which predictions can go
+        unchecked. Raise `TooMuchWorkError` if that is more than a request may take.
         """
         seconds = self._work_estimator.setup_seconds()
         row_seconds = self._work_estimator.row_seconds(output_options)
@@ -173,7 +174,11 @@ class ServedModel:
 
     @cached_property
     def _random_examples(self) -> RandomExamples:
-        """Return the model's random examples with their held-out predictions, computed once."""
+        """Return the model's randomly sampled examples with their held-out predictions.
+
+        They show how confident a prediction must be to meet a promised accuracy. The result is
+        cached.
+        """
         return RandomExamples(self.model)
 
     def _build_table(self, records: Sequence[Record]) -> Table:
@@ -186,7 +191,7 @@ class ServedModel:
     def _estimate_encoding(
         self, records: Sequence[Record], output_options: OutputOptions
     ) -> Iterator[float]:
-        """Yield, for each record, about how many seconds its texts or its image would take."""
+        """Yield the estimated seconds to embed the texts or the image of each record."""
         encoded_columns = [
             name for name, kind in self.column_kinds.items() if kind in ("text", "image")
         ]
@@ -203,8 +208,8 @@ class ServedModel:
 def _refuse_unreadable_cells(notice: Notice) -> None:
     """Raise an `InputError` if this notice says that an unreadable cell was taken as missing.
 
-    In a spreadsheet, a word among numbers marks a gap. From a program it is a fault, unless it is
-    a usual mark such as NA.
+    In a spreadsheet, a word in a column of numbers usually stands for a missing value. In a request
+    from a program it is a mistake, unless it is a usual word for that, such as NA.
     """
     if not isinstance(notice, CellsCountAsMissing):
         return
@@ -256,7 +261,10 @@ class ModelWatcher:
         should_stop = threading.Event()
 
         def poll() -> None:
-            """Call `refresh` a few times a second until `should_stop`, which also cancels it."""
+            """Call `refresh` a few times a second, until the event `should_stop` is set.
+
+            Setting it also cancels a reload that is under way.
+            """
             with suppress(Cancelled), cancelled_by(should_stop):
                 while not should_stop.wait(_POLL_INTERVAL_SECONDS):
                     self.refresh()

@@ -84,7 +84,7 @@ def suggest_rows(
     options
         How to read the data and build the model.
     n
-        The number of rows to pick, if so many are left.
+        The number of rows to pick, if that many are left.
     include_other_rows
         Whether to put all the other rows below the picked ones.
     uniform_types
@@ -134,8 +134,9 @@ def _pick_informative_and_random(
 ) -> tuple[RowIndices, NDArray[np.bool_]]:
     """Pick at most `n` rows to label: mostly those that would teach the most, and some at random.
 
-    Return their positions, and a mask of those that are random. The random ones are the first of
-    `shuffled_rows`. No other is blank, or a copy of a row that is labelled or picked.
+    Return their positions in `pool`, and a mask over those positions of the random picks. The
+    random picks are the first of `shuffled_rows`, which holds the unlabelled rows in random order.
+    The other picks are never blank, nor duplicates of a row that is labelled or picked.
     """
     pool.prepare_features()
     first_copies = pool.first_copy
@@ -163,7 +164,10 @@ def _pick_informative_and_random(
 
 
 def _fit_picking_model(pool: Pool, labelled: LabelledDataset) -> Model | None:
-    """Fit the model that ranks the pool's rows. With too few labels, say so and return None."""
+    """Fit a model on the labels so far, to choose which of the rows in `pool` to label next.
+
+    With too few labels, give a notice and return None.
+    """
     training_set = labelled.to_training_set()
     # A fit's notices are about predictions and confidence, and none are shown.
     with collect_notices():
@@ -175,10 +179,11 @@ def _fit_picking_model(pool: Pool, labelled: LabelledDataset) -> Model | None:
 
 
 def _report_unfair_sample(labelled: LabelledDataset, unlabelled_rows: RowIndices) -> bool:
-    """Return whether the rows that are marked as random fail to stand for `unlabelled_rows`.
+    """Return whether the rows drawn at random earlier are unrepresentative of `unlabelled_rows`.
 
-    If so, a notice says why. When no model can be fitted to compare them with, the sample is
-    unfair only if some of its rows were skipped, and there is no notice.
+    They are if some of them were left without a label, or if they are distributed unlike the rows
+    that remain. A notice then says why. When no model can be fitted, only the first is checked, and
+    there is no notice. It is False if no random row is labelled, or the target has no classes.
     """
     features = labelled.data.features
     training_set = labelled.to_training_set()

@@ -125,9 +125,10 @@ def choose_task(
 ) -> str:
     """Return the name of the task, such as "regression", for this table's target.
 
-    The user's choice comes first, then the task that the learner was pretrained for, then one that
-    several labels a row imply. Failing those, it is inferred from the target's values. With named
-    classes, or with no values, it is the default task.
+    The user's choice comes first, and then the task that the learner was pretrained for. Next it is
+    "multilabel" if rows can have several labels, as several target columns or a label separator
+    show. Failing those, it is "classification" if the user named the classes or the target is
+    empty, and is otherwise inferred from the target's values.
     """
     if options.task:
         check_multilabel_options(options.task, target_columns, options.label_separator)
@@ -145,7 +146,8 @@ def check_multilabel_options(
 ) -> None:
     """Raise an `InputError` if the options ask for several labels a row, but `task` has only one.
 
-    Both a repeated target and a label separator ask for several.
+    The user asks for several by naming more than one target column, or by giving a
+    `label_separator`.
     """
     if find_target(task).supports("label_separator"):
         return
@@ -161,8 +163,9 @@ def _find_target_columns(
 ) -> tuple[str, ...]:
     """Return the table's own names for the `requested` target columns, each once.
 
-    If none was requested, a filled file's target is its column "label", which it must have. Any
-    other table then has no target, which raises an `InputError` if one is `required`.
+    If none was requested and the table is an earlier output with predictions filled in, the target
+    is its column "label", and an `InputError` is raised if it has none. Any other table then has no
+    target, which raises an `InputError` if one is `required`.
     """
     if requested:
         return tuple(dict.fromkeys(map(table.require_column, requested)))
@@ -175,7 +178,11 @@ def _find_target_columns(
 
 
 def _choose_image_target(options: DataOptions) -> str:
-    """Return the name for the column of a folder's labels: the user's, if valid, or the default."""
+    """Return the name of the column that is to hold the labels of a folder of images.
+
+    It is the user's target, or else "label". Raise an `InputError` if the user gave several names,
+    or one that is empty or reserved ("path" and "image").
+    """
     name, *other_names = options.target or [DEFAULT_TARGET]
     if other_names or fold_case(name) in ("", "path", "image"):
         rule = " takes one name for a folder of images, other than 'path' and 'image'."

@@ -16,21 +16,21 @@ from nearshot.workflows.prediction_columns import OutputOptions
 
 _SECONDS_PER_WEIGHT_AND_TOKEN = 3.2e-11
 _SECONDS_PER_PIXEL = 6e-8
-"""For each time that an image is decoded."""
+"""The time to decode one pixel, paid each time that an image is decoded."""
 _SECONDS_PER_CHARACTER = 1.5e-6
-"""For each pass over a text's words."""
+"""The time for one character, in each pass that splits a text into words."""
 _SECONDS_PER_COLUMN = 3e-4
 _SECONDS_PER_CELL = 2e-6
 _SECONDS_PER_EXAMPLE = 3e-8
-"""For one row's attention to an example, however few features there are."""
+"""The time for one row's attention to an example, however few features there are."""
 _SECONDS_PER_EXAMPLE_AND_FEATURE = 1e-10
-"""What each feature adds to that attention."""
+"""The time that each feature adds to one row's attention to an example."""
 _SECONDS_PER_EXAMPLE_AND_ATTRIBUTION = 5e-9
-"""For each feature that is not an embedding, when reasons are asked for."""
+"""The time, per example, to find how much one feature that is not an embedding counted."""
 _SECONDS_PER_EXAMPLE_AND_RANK = 1e-9
-"""For finding each example that is cited as evidence."""
+"""The time, per example searched, to find each example that is cited as evidence."""
 _SECONDS_PER_BYTE_WRITTEN = 2e-7
-"""More than writing takes, so that the limit on time also keeps a reply within memory."""
+"""The time charged per byte of a reply. It is overstated, so the time limit also bounds memory."""
 
 _PREDICTIONS_FOR_EVIDENCE = 4
 """Finding a row's evidence costs about as much as predicting it this many times."""
@@ -38,7 +38,7 @@ _BYTES_PER_PROBABILITY = 30
 _BYTES_PER_RANK = 100
 """The size in a reply of one reason, or of one cited example without its text."""
 _TOKENS_PER_IMAGE = 257
-"""The built-in image encoder's number. Those of other vision models are of the same order."""
+"""How many tokens the built-in image encoder makes of an image. Other models make about as many."""
 _BYTES_PER_WEIGHT = 4
 
 
@@ -96,7 +96,11 @@ class WorkEstimator:
         return seconds + n_bytes * _SECONDS_PER_BYTE_WRITTEN
 
     def image_seconds(self, n_pixels: int, output_options: OutputOptions) -> float:
-        """Return the seconds to decode and encode one image, and to find any reasons in it."""
+        """Return the seconds to decode and embed one image of `n_pixels` pixels.
+
+        If `output_options` ask for reasons (the regions that most affect the prediction), this
+        includes embedding the image again with each region covered.
+        """
         n_decodings = 2  # Once to check it, and once to encode it.
         n_encodings = 1
         if output_options.reasons:  # Each region is covered in turn, and the image encoded again.
@@ -108,9 +112,11 @@ class WorkEstimator:
     def text_seconds_by_row(
         self, rows: Sequence[tuple[str, ...]], output_options: OutputOptions
     ) -> Iterator[float]:
-        """Yield the seconds to encode each row's texts, and to find any reasons among their words.
+        """Yield, for each row, the seconds to embed its texts.
 
-        A text or a word that an earlier row had too is counted as encoded already.
+        If `output_options` ask for reasons (the words that most affect the prediction), this
+        includes predicting again with each word removed. A text or a word that an earlier row had
+        too is counted as embedded already.
         """
         seen_texts: set[str] = set()
         seen_words: set[str] = set()
@@ -155,7 +161,10 @@ def _measure_example_texts(model: Model) -> list[int]:
 
 
 def _estimate_weights_per_token(encoder: Encoder) -> float:
-    """Return about how many weights each token is multiplied by, from the encoder's files' size."""
+    """Return about how many of the encoder's weights each token is multiplied by.
+
+    This measures the cost of embedding a token. It is estimated from the size of the weight files.
+    """
     paths = encoder.files.folder.glob(encoder.files.weights)
     n_weights = sum(path.stat().st_size for path in paths) / _BYTES_PER_WEIGHT
     if encoder.kind == "instructed":
