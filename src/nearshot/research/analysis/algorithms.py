@@ -21,7 +21,7 @@ def mean_label(episode: Episode, scale: float, negated: bool = False) -> Tensor:
 
 
 def soft_vote(episode: Episode, sharpness: float) -> Tensor:
-    """Predict the softmax of each class's share of a prompt's labels, as a simplex code.
+    """Predict the softmax of each class's share of a prompt's labels, minus 1/K for K classes.
 
     The shares are multiplied by `sharpness` first. For labels of ±1, tanh replaces the softmax.
     """
@@ -33,9 +33,10 @@ def soft_vote(episode: Episode, sharpness: float) -> Tensor:
 
 
 def majority_vote(episode: Episode, hard: bool) -> Tensor:
-    """Predict the code of each prompt's commonest class. A tie goes to the first class.
+    """Predict each prompt's commonest class for all its queries. A tie goes to the first class.
 
-    `hard` has no effect. It marks this form of the vote among the settings that are reported.
+    The class is written as the labels are: ±1, or one-hot minus 1/K. `hard` has no effect. It is
+    there so that the reported settings tell this vote from a soft one.
     """
     # Rounding keeps floating-point error from breaking a tie.
     winners = decode_by_argmax(mean_label(episode, scale=1).round(decimals=5))
@@ -46,9 +47,10 @@ def majority_vote(episode: Episode, hard: bool) -> Tensor:
 
 
 def recency_weighted_mean(episode: Episode, decay: float, negated: bool = False) -> Tensor:
-    """Predict a mean of the labels in which each counts `decay` times as much as the next one.
+    """Predict a weighted mean of each prompt's labels, in which later examples count for more.
 
-    The prediction has the opposite sign if `negated`.
+    The last example has the weight 1, the one before it `decay`, and so on by powers. The
+    prediction has the opposite sign if `negated`.
     """
     y = episode.context.y
     ages = torch.arange(y.shape[1] - 1, -1, -1).to(y)
@@ -83,6 +85,9 @@ def functional_descent(
 ) -> Tensor:
     """Predict by kernel gradient descent on the function f itself, starting from f = 0.
 
+    Each step adds the examples' residuals to f, weighted by the kernel. The prediction is f at each
+    query or, if `categorical`, its softmax minus 1/K for K classes.
+
     Parameters
     ----------
     episode
@@ -112,7 +117,11 @@ def functional_descent(
         step_matrix = step_matrix / n_context
 
     def expected_label(f: Tensor) -> Tensor:
-        """Return the mean label where the function is `f`: a centred softmax, or `f` itself."""
+        """Return the label that is predicted from the function's values `f`.
+
+        If `categorical`, they are logits of K classes, and it is their softmax minus 1/K. Otherwise
+        it is `f` itself.
+        """
         return f.softmax(dim=-1) - 1 / f.shape[-1] if categorical else f
 
     # At any point, f is the step matrix times the sum of all the steps' residuals so far.

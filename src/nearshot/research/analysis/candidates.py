@@ -43,7 +43,7 @@ def candidates_for(
     pool: Tensor | None = None,
     extra: Mapping[str, Predictor] | None = None,
 ) -> list[Candidate]:
-    """Return the candidate algorithms that suit a task, from the simplest to the least simple.
+    """Return the classical algorithms to compare a model with on a task, the simplest first.
 
     Several candidates may share a name, as forms of one algorithm.
 
@@ -79,9 +79,10 @@ def candidates_for(
 
 
 def fit_candidates(candidates: list[Candidate], target: ImitationTarget) -> dict[str, Imitation]:
-    """Fit every candidate to a model's predictions, and return the best fit for each name.
+    """Tune each candidate algorithm to imitate a model, and return the best fit for each name.
 
-    Of several forms with the same name, a later one must be clearly better to replace an earlier.
+    `target` holds prompts and the model's predictions for them. Candidates with the same name are
+    variants of one algorithm, and a later one must be clearly better to replace an earlier.
     """
     best: dict[str, Imitation] = {}
     with progress_bar("Fitting candidates", len(candidates)) as advance:
@@ -100,7 +101,11 @@ def fit_candidates(candidates: list[Candidate], target: ImitationTarget) -> dict
 
 
 def _trivial_candidates(*, classifies: bool) -> list[Candidate]:
-    """Return the constant, and the forms of the mean label, which for classes include votes."""
+    """Return the candidate algorithms that ignore the inputs: a constant, and the mean label.
+
+    The mean of a prompt's labels comes scaled and negated and, if `classifies`, also as a hard and
+    a soft majority vote.
+    """
     scaled_mean = Candidate(
         "mean", algorithms.mean_label, ranges={"scale": (0.01, 10)}, preferred=[{"scale": 1.0}]
     )
@@ -119,10 +124,12 @@ def _trivial_candidates(*, classifies: bool) -> list[Candidate]:
 def _nontrivial_candidates(
     episode: Episode, *, classifies: bool, pool: Tensor | None
 ) -> list[Candidate]:
-    """Return all the built-in candidates but the constant and the mean, the simplest first.
+    """Return the built-in algorithms to compare a model with, other than a constant or a mean.
 
-    Their search ranges are scaled to the inputs and labels of `episode`. `pool` holds the weights
-    of the model's training functions, if they are known, for the memoriser.
+    They come simplest first, and include k-NN, ridge regression and gradient descent. The ranges in
+    which their settings are searched are scaled to the inputs and labels of `episode`. `pool` holds
+    the weights of the linear functions that the model was trained on, if they are known, for the
+    algorithm that only recalls those functions.
     """
     x, y = episode.context.x, episode.context.y
     n_context, dim = x.shape[-2:]
@@ -206,9 +213,11 @@ def _baseline_candidate(
     preferred: Sequence[Mapping[str, float]] = (),
     special_cases: Sequence[str] = (),
 ) -> Candidate:
-    """Return a candidate that runs the baseline learner registered as `name`.
+    """Return the baseline learner registered as `name`, as an algorithm to compare a model with.
 
-    The other arguments become the fields of `Candidate` that have the same names.
+    `ranges` bounds its continuous settings, and `options` lists the values of its discrete ones.
+    `preferred` settings win if they fit about as well as the best. `special_cases` names the
+    simpler algorithms that it can reduce to.
     """
 
     def run_baseline(episode: Episode, **settings: float) -> Tensor:
@@ -224,10 +233,11 @@ def _baseline_candidate(
 def _functional_descent_candidates(
     bandwidths: tuple[float, float], n_context: int, *, has_class_channels: bool
 ) -> list[Candidate]:
-    """Return a candidate for each form of kernel gradient descent.
+    """Return the variants of kernel gradient descent, as algorithms to compare a model with.
 
-    `bandwidths` is the range to search. If the labels have a channel for each class, every form is
-    also tried with the log loss.
+    They differ in the kernel and in whether it is normalised. `bandwidths` is the range to search,
+    and `n_context`, the number of examples in a prompt, bounds the learning rate. If labels have an
+    entry for each class (`has_class_channels`), each variant is also tried with the log loss.
     """
     forms = [{}, {"normalised": [1]}, {"normalised": [1], "dot_product": [1]}]
     if has_class_channels:

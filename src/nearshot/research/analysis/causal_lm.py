@@ -24,7 +24,7 @@ _MOST_CHARACTERS_PER_TOKEN = 20
 _TRIAL_SEQUENCES = [[*range(10, 22), *ending] for ending in ([3], [4, 9, 8, 7], [7, 7])]
 """Token IDs with a shared prefix and endings of several lengths."""
 _LOGIT_TOLERANCE = 2e-3
-"""Allows for rounding in logits, which reach 100 in GPT-2 and are summed in float32."""
+"""How far two computations of a logit may differ. Logits reach 100 in GPT-2, and are float32."""
 
 
 class CausalLM:
@@ -102,8 +102,9 @@ class CausalLM:
     def can_share_prefix(self) -> bool:
         """Return whether the model can read the common prefix of several texts once for them all.
 
-        That takes a cache that can be repeated along the batch, which a recurrent or convolutional
-        layer's state cannot. Models differ too much to list, so it is tried against plain passes.
+        That takes a key-value cache that can be repeated along the batch, which a recurrent or
+        convolutional layer's state cannot. Models differ too much to list, so it is tried on a few
+        sequences, and the logits are compared with those from reading each sequence alone.
         """
         if not self._supports_logits_to_keep:
             return False

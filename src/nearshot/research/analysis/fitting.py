@@ -43,7 +43,7 @@ _EXACT_MATCH_SHARE = 0.4
 
 
 def centre(predictions: Tensor) -> Tensor:
-    """Subtract each channel's mean over all prompts and queries from (prompt, query, channel)."""
+    """Return `predictions`, (prompt, query, channel), less the overall mean of each channel."""
     return predictions - predictions.mean(dim=(0, 1))
 
 
@@ -71,7 +71,8 @@ class ImitationTarget(NamedTuple):
     def rescale(self, predictor: Predictor) -> Predictor:
         """Return `predictor` with its outputs centred, and scaled to be closest to the model's.
 
-        It is returned unchanged unless this target is `up_to_scale`.
+        The model's predictions are those that this object holds. Unless `up_to_scale` is set, which
+        lets an imitator differ by a shift and a scale, `predictor` is returned unchanged.
         """
         if not self.up_to_scale:
             return predictor
@@ -79,7 +80,7 @@ class ImitationTarget(NamedTuple):
         return lambda episode: scale * centre(predictor(episode))
 
     def _best_scale(self, centred_outputs: Tensor) -> Tensor:
-        """Return the factor that takes a candidate's outputs closest to the model's predictions.
+        """Return the factor that takes `centred_outputs` closest to the imitated predictions.
 
         It is the least-squares slope, or zero if that is negative.
         """
@@ -88,9 +89,10 @@ class ImitationTarget(NamedTuple):
         return (covariance / (variance + 1e-20)).clamp_min(0)
 
     def residuals(self, predictor: Predictor) -> np.ndarray:
-        """Return the differences between `predictor`'s outputs and the model's, as a flat array.
+        """Return `predictor`'s outputs minus the imitated model's predictions, as a flat array.
 
-        They are in units of the root mean square of the model's predictions, and always finite.
+        They are in units of the root mean square of the model's predictions, and always finite. If
+        `up_to_scale` is set, the outputs are first shifted and scaled to match as well as they can.
         """
         outputs = predictor(self.episode)
         if self.up_to_scale:
@@ -101,7 +103,11 @@ class ImitationTarget(NamedTuple):
         return residuals.clamp(-_LARGEST_RESIDUAL, _LARGEST_RESIDUAL).numpy().ravel()
 
     def loss(self, predictor: Predictor) -> float:
-        """Return the mean squared gap between `predictor` and the model, in relative units."""
+        """Return the mean squared difference between `predictor`'s and the model's predictions.
+
+        It is taken on the stored prompts, and divided by the mean square of the model's
+        predictions.
+        """
         return float(np.square(self.residuals(predictor)).mean())
 
 
@@ -126,8 +132,8 @@ class Candidate:
     def fit(self, target: ImitationTarget) -> Imitation:
         """Search for the settings at which this algorithm best reproduces the model's predictions.
 
-        Every combination of options is screened on a few prompts, and the best combinations are
-        then refined on all the prompts.
+        Every combination of the discrete settings is fitted roughly on a few of `target`'s prompts,
+        and the continuous settings of the best combinations are then refined on all the prompts.
         """
         if not (self.ranges or self.options):
             return Imitation({}, self.algorithm)
@@ -140,7 +146,10 @@ class Candidate:
         return Imitation(best, partial(self.algorithm, **best))
 
     def _screen_options(self, target: ImitationTarget) -> list[dict[str, float]]:
-        """Fit each combination of options roughly, on a few prompts, and return the best few."""
+        """Return the few settings that best imitate `target` in a rough search on a few prompts.
+
+        Every combination of the discrete settings is tried, with its continuous ones briefly tuned.
+        """
         n_context = target.episode.context.x.shape[1]
         n_prompts = max(_FEWEST_SCREENING_PROMPTS, _SCREENING_EXAMPLES // n_context)
         subset = target.take_first(n_prompts)
@@ -157,7 +166,11 @@ class Candidate:
     def _apply_preferences(
         self, target: ImitationTarget, best: dict[str, float]
     ) -> dict[str, float]:
-        """Return `best` updated with the first `preferred` settings that do as well, if any do."""
+        """Return the `best` settings, changed to preferred values if those fit about as well.
+
+        `preferred` lists simple values, such as a penalty of zero. The first is taken whose loss in
+        imitating `target` is within 1% of the best.
+        """
         for preference in self.preferred:
             settings = best | dict(preference)
             if self._loss(target, settings) < _PREFERRED_LOSS_RATIO * self._loss(target, best):
@@ -179,7 +192,11 @@ class Candidate:
     def _refine(
         self, target: ImitationTarget, start: dict[str, float], *, max_evaluations: int
     ) -> dict[str, float]:
-        """Return `start` with its continuous settings improved by bounded least squares."""
+        """Tune the continuous settings in `start` to imitate `target`, and return all settings.
+
+        This is bounded least squares on their logarithms, with at most `max_evaluations`
+        evaluations.
+        """
         if not self.ranges:
             return start
         log_start = np.log([start[name] for name in self.ranges])
@@ -209,7 +226,10 @@ class ConstantCandidate(Candidate):
     """The candidate that predicts one value for every query of every prompt."""
 
     def fit(self, target: ImitationTarget) -> Imitation:
-        """Take the model's mean prediction as the constant. It is reported if it is one number."""
+        """Return an imitation that always predicts the mean of the predictions in `target`.
+
+        That mean is listed as the setting "value" if it is a single number, and not a vector.
+        """
         value = target.predictions.mean(dim=(0, 1))
         settings = {"value": value.item()} if len(value) == 1 else {}
         return Imitation(settings, partial(self.algorithm, value=value))
@@ -220,9 +240,10 @@ class PreconditionedCandidate(Candidate):
     """The candidate that runs gradient descent with one preconditioning matrix for all prompts."""
 
     def fit(self, target: ImitationTarget) -> Imitation:
-        """Fit a preconditioner for each number of steps, and keep the one that imitates best.
+        """Fit preconditioned gradient descent to imitate the model's predictions in `target`.
 
-        The matrix is reported by its mean singular value, as `learning_rate`, and by its condition
+        A preconditioning matrix is fitted for each number of steps, and the best is kept. The
+        settings report it by its mean singular value, as `learning_rate`, and by its condition
         number.
         """
         x = target.episode.context.x
@@ -243,16 +264,19 @@ class PreconditionedCandidate(Candidate):
     def _fit_preconditioner(
         self, target: ImitationTarget, steps: int, inverse_covariance: Tensor
     ) -> "partial[Tensor]":
-        """Return a predictor that takes `steps` steps, with its preconditioner fitted by L-BFGS.
+        """Return gradient descent of `steps` steps, with a preconditioner that imitates `target`.
 
-        The preconditioner is written as M @ `inverse_covariance` / `steps`, so that a good M is of
-        the order of the identity whatever the inputs' scale.
+        The preconditioner is fitted by L-BFGS. It is written as M @ `inverse_covariance` / `steps`,
+        so that a good M is of the order of the identity whatever the inputs' scale.
         """
         dim = len(inverse_covariance)
         mean_square = target.predictions.square().mean() + 1e-30
 
         def log_loss_and_gradient(entries: np.ndarray) -> tuple[float, np.ndarray]:
-            """Return the log of the relative squared error, and its gradient in M's `entries`."""
+            """Return the log of the relative squared error in imitating a model, and its gradient.
+
+            `entries` is the flattened matrix that is being fitted to form the preconditioner.
+            """
             with torch.enable_grad():
                 matrix = torch.tensor(entries).view(dim, dim).requires_grad_()
                 outputs = self.algorithm(target.episode, steps, matrix @ inverse_covariance / steps)
@@ -286,7 +310,11 @@ class MemoriserCandidate(Candidate):
     """The functions' weights, (function, dim). If None, they are inferred from the predictions."""
 
     def fit(self, target: ImitationTarget) -> Imitation:
-        """Fit the noise for each plausible pool of functions, and keep the smallest good pool."""
+        """Fit a predictor that only recalls a fixed pool of linear functions, to imitate `target`.
+
+        It predicts the posterior mean over the pool. The label noise that it assumes is fitted for
+        each plausible pool, and the smallest pool whose loss is within 10% of the best is kept.
+        """
         imitations = []
         for pool in self._plausible_pools(target):
             algorithm = partial(algorithms.pool_posterior_mean, pool=pool)
@@ -323,7 +351,10 @@ class MemoriserCandidate(Candidate):
 
 
 def _often_matches_pool(weights: Tensor, pool: Tensor) -> bool:
-    """Return whether a good share of the rows of `weights` lie almost exactly on rows of `pool`."""
+    """Return whether at least 40% of the rows of `weights` lie almost exactly on rows of `pool`.
+
+    Each row of both is the weight vector of a linear function.
+    """
     distances = torch.cdist(weights, pool).amin(dim=1)
     typical_norm = weights.norm(dim=1).mean()
     return bool(distances.quantile(_EXACT_MATCH_SHARE) < _EXACT_MATCH_DISTANCE * typical_norm)

@@ -36,7 +36,7 @@ LearnerOrFunction = Learner | Callable[..., object]
 _N_FITTING_PROMPTS = 96
 _N_TEST_PROMPTS = 256
 _N_SENSITIVITY_PROMPTS = 16
-"""Few, because each is predicted again for every one of its examples."""
+"""How many prompts test the response to a changed label. Each is predicted again per example."""
 
 # Each set of prompts has a key of its own for its random seed, so that the sets are independent.
 _FITTING_KEY = 0
@@ -46,8 +46,10 @@ _MEMORISER_KEY = 6
 
 _OUT_OF_DISTRIBUTION = Shift(scale=1.25, skew=0.5, label_noise=0.2)
 _MEMORISER_ERROR = 0.5
-"""Any good model predicts like a memoriser on its training tasks. Only one that misses over this
-share of the labels' variance on new tasks has learned little else."""
+"""The share of the labels' variance that a model must miss on new tasks to be called a memoriser.
+
+Its training tasks cannot show this, since on those any good model predicts like a memoriser.
+"""
 _LIKE_ONE_NEIGHBOUR = 0.15
 """A kernel smoother acts as 1-NN if it misses less than this share of 1-NN's variance."""
 _CAVEAT_PHRASES = {
@@ -235,9 +237,10 @@ def _identify(
     tolerance: float,
     seed: int,
 ) -> Identification:
-    """Measure the model, rank the built-in and `extra` candidates, and put the outcome in words.
+    """Rank classical algorithms by how well they imitate `predict`, and put the outcome in words.
 
-    This is `identify` after its arguments have been checked.
+    This is `identify` after its arguments have been checked. `extra` holds the user's own
+    algorithms by name, to rank along with the built-in ones.
     """
     model = as_predictor(predict)
     target, probes, test_prompts, pool_prompts = _measure_model(model, task, n_context, seed)
@@ -282,9 +285,11 @@ def build_identification(
     caveats: tuple[str, ...] = (),
     layers: pl.DataFrame | None = None,
 ) -> Identification:
-    """Return the public result for a ranking, with the first of `winners` as the best candidate.
+    """Return the result of `identify`, from a ranking of algorithms by how they imitate a model.
 
-    `winners` is empty if no candidate fits. The remaining arguments become attributes as they are.
+    `winners` names the algorithm that fits best and then any that tie with it, and is empty if none
+    fits. `summary` is the conclusion in words, `caveats` names the measures on which the best one
+    falls short, and `layers` is the table of results for each layer, if any.
     """
     best = winners[0] if winners else None
     return Identification(
@@ -300,11 +305,12 @@ def build_identification(
 
 
 def _measure_model(model: Predictor, task: Task, n_context: int, seed: int) -> _Measurements:
-    """Record a model's predictions and its sensitivity to labels, on plain and on shifted prompts.
+    """Record a model's predictions, and how they respond when one example's label is changed.
 
-    If the task draws from a fixed pool of functions, those prompts come from outside the pool, and
-    one more probe is taken inside it. Raises an `InputError` if the predictions that the candidates
-    will be fitted to are not finite.
+    Both are measured on the task's own prompts and on prompts from a shifted distribution. If the
+    task draws from a fixed pool of functions, those prompts use new functions, and predictions are
+    also recorded on the pool's. A separate set of predictions is kept for fitting candidate
+    algorithms to, and an `InputError` is raised if those are not finite.
     """
     new_tasks = task.without_pool()
     fitting_prompts = sample_prompts(new_tasks, _N_FITTING_PROMPTS, n_context, seed, _FITTING_KEY)
@@ -314,7 +320,11 @@ def _measure_model(model: Predictor, task: Task, n_context: int, seed: int) -> _
         raise InputError("The model's answers are not all finite, even on the task's own prompts.")
 
     def probe_sensitivity(source: Task) -> Probe:
-        """Return a probe of the model's response to a changed label, on prompts from `source`."""
+        """Measure how the model's predictions move as each label changes, on `source`'s prompts.
+
+        The returned `Probe` holds the result, and can take the same measurement of another
+        predictor.
+        """
         prompts = sample_prompts(source, _N_SENSITIVITY_PROMPTS, n_context, seed, _SENSITIVITY_KEY)
         return Probe.from_sensitivity(model, prompts, classifies=task.classifies)
 
@@ -343,9 +353,10 @@ def _refit_memoriser(
 ) -> Ranking | None:
     """Return `ranking` with the memoriser refitted on prompts from the model's training tasks.
 
-    Returns None if there is no memoriser among the candidates, or it does not explain the model on
-    those tasks. New tasks are no fair test: on them, a model that has only memorised has no one
-    prediction that it should give.
+    The memoriser is the candidate algorithm that only recalls the fixed pool of functions that the
+    model was trained on. It is scored again on the measurements in `probes`. Returns None if it is
+    not among the candidates, or does not explain the model on those tasks. New tasks are no fair
+    test: on them, a model that has only memorised has no one prediction that it should give.
     """
     prompts = sample_prompts(task, _N_FITTING_PROMPTS, n_context, _MEMORISER_KEY)
     target = ImitationTarget(prompts, model(prompts))
@@ -363,7 +374,11 @@ def _refit_memoriser(
 
 
 def _describe_memoriser(ranking: Ranking) -> str:
-    """Return a sentence that calls the model a memoriser, with the agreement on training tasks."""
+    """Return a sentence which says that the model only recalls the functions it was trained on.
+
+    It gives the share of the variance of the model's predictions, on those training functions, that
+    the candidate algorithm "memoriser" explains.
+    """
     explained = 1 - ranking.unexplained_share("memoriser", "predictions_seen")
     return (
         f"The model acts as {ranking.describe('memoriser')}, which explains {explained:.2%} of the "
@@ -372,7 +387,11 @@ def _describe_memoriser(ranking: Ranking) -> str:
 
 
 def _find_caveats(ranking: Ranking, name: str) -> tuple[str, ...]:
-    """Return the probes on which the candidate `name` clearly misses more than the tolerance."""
+    """Return the names of the measurements on which the algorithm `name` fails to imitate a model.
+
+    These are of predictions and of responses to a changed label, in and out of distribution. One
+    fails if the whole 95% interval of its unexplained variance lies above the ranking's tolerance.
+    """
     caveats = []
     for probe in _CAVEAT_PHRASES:
         # A constant is not expected to explain the little that a flat response varies by.
@@ -387,10 +406,11 @@ def _find_caveats(ranking: Ranking, name: str) -> tuple[str, ...]:
 def _qualify_verdict(
     ranking: Ranking, winners: list[str], caveats: tuple[str, ...], prompts: Episode, task: Task
 ) -> list[str]:
-    """Return the sentences that follow the verdict: its caveats, what it implies, and any ties.
+    """Return the sentences that follow the one that names the algorithm which a model acts as.
 
-    `winners` names the best candidate and then those that tie with it. `prompts` serve to test
-    whether a kernel smoother is in effect 1-NN.
+    They give the `caveats` (measurements that the algorithm explains poorly), what the name
+    implies, and any ties. `winners` names the best algorithm and then those that tie with it.
+    `prompts` serve to test whether a kernel smoother is in effect 1-NN.
     """
     best, *tied = winners
     sentences = []

@@ -63,7 +63,11 @@ class LanguageModelFindings:
     """The mean share of the model's next-token probability that went to any of the labels."""
 
     def as_json(self) -> dict[str, Any]:
-        """Return the identification's fields and these findings as one dictionary of plain data."""
+        """Return these findings as one dictionary that `json.dumps` accepts.
+
+        The fields of `identification`, which names the algorithm that the model acts as, are merged
+        in at the top level.
+        """
         fields = self.identification.as_json() | vars(self)
         del fields["identification"]
         fields["accuracy"] = {name: score._asdict() for name, score in self.accuracy.items()}
@@ -124,7 +128,9 @@ def identify_language_model(
 def _count_affordable_prompts(model: CausalLM, prompts: TextPrompts) -> int:
     """Return how many prompts fit the default budget of tokens, judging by the first few.
 
-    Queries are padded to the longest, and are read again alone if the labels' names have meaning.
+    The estimate counts each query as long as its prompt's longest. It counts queries twice if the
+    classes have real names and not letters, since the model then also reads each query without the
+    examples. The result is at least 30.
     """
     context_readings = 1 if model.can_share_prefix else QUERIES_PER_PROMPT
     query_readings = 2 if prompts.names_have_meaning else 1
@@ -162,11 +168,12 @@ def analyse_probabilities(
     zero_shot: Tensor | None,
     tolerance: float,
 ) -> LanguageModelFindings:
-    """Work out a language model's algorithm, accuracy and biases from its label probabilities.
+    """Find the classical algorithm that a language model predicts like, its accuracy and biases.
 
-    `few_shot` holds the probabilities that it gave after seeing the examples, and `zero_shot`, if
-    any, those without the examples. Both are (prompt, query, label). `tolerance` is the share of
-    the model's variance that a candidate may miss and still be named.
+    `few_shot` holds the labels' probabilities after it saw the examples, and `zero_shot`, if any,
+    those without the examples. Both are (prompt, query, label). The biases are towards frequent,
+    recent and nearby examples' labels. `tolerance` is the share of the variance of the model's
+    predictions that an algorithm may leave unexplained and still count as a match.
     """
     episode = prompts.episode
     labels = episode.context.y
@@ -204,10 +211,12 @@ def analyse_probabilities(
 def _rank_candidates(
     prompts: TextPrompts, predictions: Tensor, zero_shot: Tensor | None, tolerance: float
 ) -> Ranking:
-    """Fit the candidates to `predictions` on a third of the prompts, and score them on the rest.
+    """Rank classical algorithms by how well they imitate a language model's `predictions`.
 
-    Candidates may be rescaled, and need not explain a fixed leaning towards some label. The model's
-    own `zero_shot` predictions, if there are any, are one more candidate.
+    They are fitted on a third of the prompts, and scored on the rest. Their outputs may be shifted
+    and rescaled, so they need not explain a fixed leaning towards some label. The model's own
+    `zero_shot` predictions, if there are any, are ranked as one more algorithm. One that leaves
+    more than the share `tolerance` of the variance unexplained does not count as a match.
     """
     n_fitting = len(predictions) // 3
     fitting_prompts = prompts.take(slice(n_fitting)).episode
@@ -228,7 +237,7 @@ def _rank_candidates(
 
 
 def _to_simplex_codes(probabilities: Tensor) -> Tensor:
-    """Return the labels' probabilities rescaled to sum to 1, less 1/K, so that they sum to 0."""
+    """Return K labels' probabilities rescaled to sum to 1 and then less 1/K, so they sum to 0."""
     return probabilities / probabilities.sum(dim=-1, keepdim=True) - 1 / probabilities.shape[-1]
 
 
@@ -267,7 +276,10 @@ def _regress(predictions: Tensor, regressors: list[Tensor]) -> list[Score]:
 
 
 def _to_score(bootstrapped: Bootstrapped) -> Score:
-    """Return a statistic, the first value, with the 95% interval of the replicates after it."""
+    """Return a statistic with its 95% bootstrap interval.
+
+    `bootstrapped` holds the statistic at index 0, and then its value in each bootstrap resample.
+    """
     low, high = np.quantile(bootstrapped[1:], [LOWER_QUANTILE, UPPER_QUANTILE]).tolist()
     return Score(float(bootstrapped[0]), low, high)
 
@@ -275,9 +287,11 @@ def _to_score(bootstrapped: Bootstrapped) -> Score:
 def _describe_behaviour(
     accuracy: dict[str, Score], bias: dict[str, Score], on_labels: float
 ) -> str:
-    """Return sentences on the model's accuracy and biases, for the summary.
+    """Return sentences on a language model's accuracy and biases, for the report's summary.
 
-    They add a warning if `on_labels`, the share of its probability that goes to labels, is small.
+    `accuracy` is by predictor: the model and its baselines. `bias` holds how much a label's
+    probability gains from being frequent, last or nearest among the examples. A warning is added if
+    `on_labels`, the share of next-token probability that goes to any label, is under a half.
     """
     points = {name: f"{100 * score.value:+.1f}" for name, score in bias.items()}
     right = {name: f"{score.value:.0%}" for name, score in accuracy.items()}

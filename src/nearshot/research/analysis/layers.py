@@ -21,15 +21,15 @@ from nearshot.training.task import Task
 
 _N_READ_OUT_PROMPTS = 512
 _READ_OUT_KEY = 5
-"""The key for those prompts' random seed, which no other set of prompts uses."""
+"""The key for the random seed of the prompts that read-outs are fitted on. No other set uses it."""
 
 
 def fit_read_outs(learner: Learner, prompts: Episode) -> list[Predictor]:
-    """Return a predictor for each layer of `learner`, which decodes that layer's state.
+    """Return a linear probe for each layer of `learner`, which predicts labels from its state.
 
-    Each is the affine map from the state that best predicts the true labels of `prompts`, so the
-    model itself is never changed (Fu et al. 2024). The last is the learner's own output. The list
-    is empty if the learner exposes no layers.
+    Each is the affine map from the queries' hidden state that best predicts the true labels of
+    `prompts`, so the model itself is never changed (Fu et al. 2024). The last is the learner's own
+    output. The list is empty if the learner exposes no layers.
     """
 
     def layer_states(episode: Episode) -> list[Tensor]:
@@ -40,9 +40,11 @@ def fit_read_outs(learner: Learner, prompts: Episode) -> list[Predictor]:
         return [state.cpu().double() for state in states]
 
     def fit_read_out(layer: int, state: Tensor) -> Predictor:
-        """Return a predictor that decodes one layer, by least squares from `state` to the labels.
+        """Return a predictor that maps the hidden state at this `layer` to labels.
 
-        A state with the labels' shape is taken as that layer's prediction, and nothing is fitted.
+        `state` is that layer's state for the queries of the training prompts, and the map is fitted
+        to their labels by least squares. A state with the labels' shape is taken as that layer's
+        prediction, and nothing is fitted.
         """
         if state.shape == prompts.query_y.shape:
             return lambda episode: to_label_units(layer_states(episode)[layer], learner)
@@ -65,10 +67,12 @@ def identify_layers(
     test_prompts: Episode,
     tolerance: float,
 ) -> pl.DataFrame | None:
-    """Return a table of each candidate's agreement with the read-out of each of a learner's layers.
+    """Return a table of how closely each candidate algorithm imitates each of a learner's layers.
 
-    The read-outs are trained on `task`. Candidates are then fitted to them on `fitting_prompts`,
-    and scored on `test_prompts`. Returns None if the learner exposes no layers.
+    A layer's predictions are read from its hidden state by a linear map that is trained on `task`.
+    Candidates are fitted to those predictions on `fitting_prompts`, and scored by R² on
+    `test_prompts`. One that leaves more than the share `tolerance` unexplained is no match. Returns
+    None if the learner exposes no layers.
     """
     n_context = fitting_prompts.context.x.shape[1]
     read_out_prompts = sample_prompts(task, _N_READ_OUT_PROMPTS, n_context, _READ_OUT_KEY)
@@ -77,7 +81,11 @@ def identify_layers(
         return None
 
     def tabulate_layer(layer: int, read_out: Predictor) -> pl.DataFrame:
-        """Return one layer's rows: each candidate's agreement and steps, and whether it won."""
+        """Return a row for each candidate algorithm, on how well it imitates this `layer`.
+
+        `read_out` gives the predictions that are decoded from the layer's state. A row has the R²,
+        any number of steps, and whether the algorithm is the nearest and is named as the match.
+        """
         probes = {"predictions": Probe.from_predictions(read_out(test_prompts), test_prompts)}
         target = ImitationTarget(fitting_prompts, read_out(fitting_prompts))
         ranking = Ranking.fit(candidates, target, probes, tolerance)

@@ -103,9 +103,12 @@ def population_loss(
 
 
 def _binary_loss(xi1: Tensor, xi2: Tensor, n_context: int, dim: int) -> Tensor:
-    """Return the expected loss at the scalars (ξ₁, ξ₂) for labels of ±1, as a differentiable sum.
+    """Return one attention layer's expected loss at imitating 1-NN with labels of ±1.
 
-    It integrates numerically over log z, and over the angle between an example and the query.
+    Inputs are uniform on the sphere in `dim` dimensions. The scalar `xi1` is the sharpness of the
+    attention, and `xi2` suppresses the query's attention to itself. The result is differentiable in
+    both. It integrates numerically over the angle between an example and the query, and over log z,
+    where 1/Z = ∫ exp(−zZ) dz replaces the softmax's normaliser Z.
     """
     _, node_weights, running_weights = _gauss_legendre_rule()
     angles, density = _angle_grid(xi1.item(), n_context, dim)
@@ -141,8 +144,10 @@ def _binary_loss(xi1: Tensor, xi2: Tensor, n_context: int, dim: int) -> Tensor:
 def _angle_grid(xi1: float, n_context: int, dim: int) -> tuple[Tensor, Tensor]:
     """Return quadrature nodes for the angle between an example and the query, and their density.
 
-    Both are (panel, node). The angles run from π down to 0, and the density integrates to 1 under
-    the quadrature's weights. Sharper attention, more dimensions and more examples get more panels.
+    Both points are uniform on the sphere in `dim` dimensions. The angles run from π down to 0 in
+    equal panels, and both results are (panel, node). The density integrates to 1 under the
+    quadrature's weights. There are more panels for a larger `xi1` (the sharpness of the attention),
+    more dimensions, or more examples (`n_context`).
     """
     nodes, node_weights, _ = _gauss_legendre_rule()
     n_panels = math.ceil(max(abs(xi1) * 0.8, 4 * math.sqrt(dim) + 4 * math.log(n_context) + 8))
@@ -155,8 +160,10 @@ def _angle_grid(xi1: float, n_context: int, dim: int) -> tuple[Tensor, Tensor]:
 def _log_z_grid(xi1: float, xi2: float, n_context: int) -> Tensor:
     """Return evenly spaced values of log z that cover the integral 1/Z = ∫ exp(−zZ) dz.
 
-    The softmax's normaliser Z is bounded, and the integrand lives between the inverses of its
-    bounds. Below them it dies away only in proportion to z, so that margin is the wider.
+    Z is the normaliser of a softmax attention over `n_context` examples. Its bounds follow from
+    `xi1`, the attention's sharpness, and `xi2`, which suppresses the query's attention to itself.
+    The integrand matters for z between the inverses of those bounds. Below them it dies away only
+    in proportion to z, so the grid reaches further on that side.
     """
     least_log_normaliser = max(min(0, -2 * xi1), -xi2)
     most_log_normaliser = max(max(0, -2 * xi1) + math.log(n_context), -xi2) + 1
@@ -189,15 +196,21 @@ def gradient_flow(
     dim: int,
     n_classes: int | None = None,
 ) -> NDArray[np.float64]:
-    """Return (ξ₁, ξ₂) after each number of `steps` of gradient descent on the population loss.
+    """Return an attention layer's (ξ₁, ξ₂) after each number of `steps` of gradient descent.
 
-    The descent is on the whole of W, from the paper's start (ξ₁, ξ₂) = (0, `sigma`), and is
-    approximated by its continuous flow. `steps` must increase, and the result is (len(steps), 2).
-    The last three arguments are those of `population_loss`.
+    The loss is `population_loss`, whose last three arguments these are. The layer's weights are W =
+    diag(ξ₁I, 0, −ξ₂), where ξ₁ is the sharpness of the attention and ξ₂ suppresses the query's
+    attention to itself. The descent is on the whole of W, from (ξ₁, ξ₂) = (0, `sigma`) as in Li et
+    al. 2024, and is approximated by its continuous flow. `steps` must increase, and the result is
+    (len(steps), 2).
     """
 
     def velocity(log_time: float, point: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Return the derivative of (ξ₁, ξ₂) at `point` with respect to log(1 + steps)."""
+        """Return how fast gradient descent moves `point`, per unit of `log_time`, log(1 + steps).
+
+        `point` is the attention layer's two weights (ξ₁, ξ₂): the sharpness of its attention, and
+        how strongly the query's attention to itself is suppressed.
+        """
         with torch.enable_grad():
             xi = torch.tensor(point, requires_grad=True)
             loss = population_loss(xi[0], xi[1], n_context=n_context, dim=dim, n_classes=n_classes)

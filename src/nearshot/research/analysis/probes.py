@@ -53,9 +53,10 @@ def sample_prompts(task: Task, count: int, n_context: int, *seed_key: int) -> Ep
 
 
 def to_label_units(scores: Tensor, learner: Learner) -> Tensor:
-    """Return a learner's `scores` in the labels' units: logits become expected simplex codes.
+    """Return a learner's outputs, `scores`, in the same units as the labels.
 
-    Scores that are not logits are returned unchanged.
+    If the learner gives logits of K classes, they become probabilities minus 1/K, since labels are
+    one-hot vectors minus 1/K. Other outputs are returned unchanged.
     """
     if not learner.gives_logits:
         return scores
@@ -107,7 +108,10 @@ def _call_function(function: Callable[..., object], episode: Episode, name: str)
 
 
 def _are_simplex_codes(labels: Tensor) -> bool:
-    """Return whether the labels have several channels, which sum to zero for every label."""
+    """Return whether the labels look like simplex codes: one-hot vectors of K classes minus 1/K.
+
+    The test is that the last axis has several entries, which sum to zero for every label.
+    """
     return labels.shape[-1] > 1 and bool(labels.sum(dim=-1).abs().max() < _CODE_SUM_TOLERANCE)
 
 
@@ -167,7 +171,10 @@ class Probe:
 
     @classmethod
     def from_predictions(cls, predictions: Tensor, episode: Episode) -> "Probe":
-        """Return a probe that compares predictions on `episode`, given the model's own."""
+        """Return a probe that scores other predictors by how well they match `predictions`.
+
+        Those are the predictions of the model under study, for the queries of `episode`.
+        """
         labels = episode.context.y
         n_context = labels.shape[1]
         n_query = predictions.shape[1]
@@ -181,9 +188,11 @@ class Probe:
 
     @classmethod
     def from_sensitivity(cls, model: Predictor, episode: Episode, *, classifies: bool) -> "Probe":
-        """Return a probe that compares how predictions on `episode` respond to a changed label.
+        """Return a probe that scores predictors by whether they react to labels as `model` does.
 
-        The model is measured twice, to estimate how much of its response is noise.
+        The reaction is the change in the predictions on `episode` when each example's label in turn
+        is replaced: by another class if `classifies`, or else by a larger number. The model is
+        measured twice, to estimate how much of its reaction is noise.
         """
         sensitivity = Sensitivity(episode, classifies)
         observed = sensitivity(model)
@@ -202,13 +211,19 @@ class Probe:
 
     @property
     def is_flat(self) -> bool:
-        """Return whether the model's responses vary so little that they are as good as constant."""
+        """Return whether the model's measured responses are as good as constant.
+
+        The responses are its predictions, or their changes when a label is changed. They are flat
+        if their variance is a tiny share of what the labels' own variance would lead to.
+        """
         return bool(self.total_squares.mean() < _FLAT_VARIANCE_SHARE * self.typical_squares)
 
     def unexplained_by(self, predictor: Predictor) -> Bootstrapped:
-        """Return the share of the variation in the model's responses that `predictor` misses.
+        """Return 1 − R² between the studied model's recorded responses and `predictor`'s.
 
-        The share is followed by its bootstrap replicates. The model's own noise is not counted.
+        The responses are predictions, or their changes when a label is changed. The result holds
+        the value and then its bootstrap replicates. The model's own randomness is not counted as a
+        miss.
         """
         residual_squares = _sum_squares(self.observed - self.measure(predictor))
         residual_squares = residual_squares - self.noise_squares
@@ -241,7 +256,8 @@ def bootstrap_counts(n_prompts: int) -> NDArray[np.float64]:
 def _bootstrap_ratio(numerators: Tensor, denominators: Tensor) -> Bootstrapped:
     """Return the ratio of two sums over prompts, followed by its bootstrap replicates.
 
-    For a ratio of sums, a matrix product does what SciPy's bootstrap would loop over.
+    `numerators` and `denominators` have a value for each prompt, and the prompts are resampled. One
+    matrix product does what SciPy's bootstrap would loop over.
     """
     counts = bootstrap_counts(len(denominators))
     numerator_sums = counts @ numerators.numpy()

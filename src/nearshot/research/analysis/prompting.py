@@ -165,7 +165,7 @@ def sample_text_prompts(
 
 
 def label_tokens(model: CausalLM, class_names: Sequence[str]) -> list[int]:
-    """Return the ID of the token that each class's name starts with, where a prompt spells it."""
+    """Return the ID of the first token of each class's name, as it is tokenised after "Label:"."""
     return [model.first_token(LABEL_CUE, f" {name}") for name in class_names]
 
 
@@ -189,7 +189,8 @@ def _collect_texts(
 ) -> list[list[str]]:
     """Return a random sample of each class's distinct texts, shortened as prompts show them.
 
-    Gives notices if texts were cut or are few, and raises an `InputError` if a class has only one.
+    Each is put on one line, and truncated to a fixed number of `model`'s tokens. Gives notices if
+    texts were truncated or are few, and raises an `InputError` if a class has only one.
     """
     texts_by_class = []
     n_cut = 0

@@ -51,9 +51,11 @@ class Ranking:
         probes: Mapping[str, Probe],
         tolerance: float,
     ) -> "Ranking":
-        """Fit the candidates to the model's predictions in `target`, and score them on each probe.
+        """Tune each candidate algorithm to imitate a model, and score how well it does.
 
-        `tolerance` is the largest share of the model's variance that a candidate may miss.
+        `target` holds the prompts and the model's predictions to fit to. `probes` are separate
+        measurements of the model to score on, by name. `tolerance` is the largest share of their
+        variance that a candidate may leave unexplained and still count as a match.
         """
         imitations = fit_candidates(candidates, target)
         unexplained_shares = {
@@ -76,27 +78,39 @@ class Ranking:
         )
 
     def unexplained_share(self, name: str, probe: str = "predictions") -> float:
-        """Return the share of the model's variance on `probe` that the candidate `name` misses."""
+        """Return 1 − R² between the model's responses and those of the algorithm `name`.
+
+        `probe` names the measurement that is compared, such as "predictions", or "sensitivity" to a
+        changed label.
+        """
         return float(self.unexplained_shares[name][probe][0])
 
     @property
     def best_trivial(self) -> str:
-        """Return "constant" or "mean", whichever explains more of the model's predictions."""
+        """Return "constant" or "mean", whichever better imitates the model's predictions.
+
+        These are the trivial algorithms, which predict one fixed value, or each prompt's mean
+        label.
+        """
         return min(TRIVIAL_CANDIDATES, key=self.unexplained_share)
 
     def relative_to_trivial(self, name: str) -> Bootstrapped:
-        """Return what a candidate misses of the predictions, over what the best trivial one misses.
+        """Return the algorithm `name`'s error in imitating the model, over a trivial one's.
 
-        The ratio is followed by its bootstrap replicates.
+        The error is the share of the variance of the model's predictions that is left unexplained.
+        The trivial algorithm is the better of a constant and each prompt's mean label. The ratio is
+        followed by its bootstrap replicates.
         """
         missed = self.unexplained_shares[name]["predictions"]
         missed_by_trivial = self.unexplained_shares[self.best_trivial]["predictions"]
         return (missed + 1e-300) / (missed_by_trivial + 1e-300)
 
     def is_within_tolerance(self, name: str) -> bool:
-        """Return whether a candidate explains the model's predictions well enough to be named.
+        """Return whether the algorithm `name` imitates the model well enough to count as a match.
 
-        One that is not trivial must also explain nearly all that the trivial candidates miss.
+        It may leave at most the share `tolerance` of the predictions' variance unexplained. Unless
+        it is itself a constant or the mean label, it may also leave at most that share of what the
+        better of those two leaves.
         """
         is_close = self.unexplained_share(name) <= self.tolerance
         if name in TRIVIAL_CANDIDATES:
@@ -105,14 +119,18 @@ class Ranking:
 
     @property
     def nearest(self) -> str:
-        """Return the name of the eligible candidate that misses least, whether or not it fits."""
+        """Return the name of the algorithm that best imitates the model, however poorly.
+
+        Algorithms that at their fitted settings only mimic a simpler one are passed over.
+        """
         return min(self._keep_eligible(list(self.imitations)), key=self.unexplained_share)
 
     @cached_property
     def winners(self) -> list[str]:
-        """Return the names of the candidates that fit about as well as any, the simplest first.
+        """Return the names of the algorithms that imitate the model best, the simplest first.
 
-        The first is the algorithm that the model is said to run. The list is empty if none fits.
+        Each is within the tolerance, and not clearly worse than the best. The first is the
+        algorithm that the model is said to run. The list is empty if none is close enough.
         """
         names = [name for name in self.imitations if self.is_within_tolerance(name)]
         names = self._keep_eligible(names)
@@ -130,7 +148,11 @@ class Ranking:
         return names
 
     def _drop_clearly_worse(self, names: list[str], probe: str) -> list[str]:
-        """Return `names` without the candidates that clearly miss more on `probe` than the best."""
+        """Return `names` without the algorithms that imitate the model clearly worse than the best.
+
+        `probe` names the measurement to compare on. An algorithm is dropped if the bootstrap shows
+        that it leaves over 1.3 times as much variance unexplained as the best of `names`.
+        """
         best = min(names, key=lambda name: self.unexplained_share(name, probe))
         allowed = _AS_GOOD_RATIO * self.unexplained_shares[best][probe][1:]
         kept = []
@@ -143,8 +165,10 @@ class Ranking:
     def _keep_eligible(self, names: list[str]) -> list[str]:
         """Return `names` without the candidates that only mimic a simpler algorithm.
 
-        Those either ignore the query at their fitted settings, or explain hardly more than one of
-        their own special cases that is among `names`.
+        A candidate is an algorithm that was fitted to imitate a model. It is dropped if it should
+        use the inputs but its fitted predictions ignore the query. It is also dropped if it
+        explains hardly more than a special case of itself among `names`, as the mean label is of
+        k-NN.
         """
         names = [name for name in names if name not in self.ignoring_query]
         least_gain = _LEAST_GAIN_OVER_SPECIAL_CASE * self.tolerance
@@ -165,10 +189,11 @@ class Ranking:
         return f"{name} ({settings})" if settings else name
 
     def agreement_table(self) -> pl.DataFrame:
-        """Return a table of each candidate's settings and its R² with the model, the best first.
+        """Return a table of each algorithm's fitted settings and R² with the model, best first.
 
-        Each probe has a column for R², and two more, ending in `_low` and `_high`, for its 95%
-        interval. So has `beyond_trivial`, the share explained of what the trivial candidates miss.
+        Each measurement of the model, such as "predictions", has a column for R², and two more,
+        ending in `_low` and `_high`, for its 95% interval. So has `beyond_trivial`, the share
+        explained of the variance that a constant or the mean label leaves.
         """
         rows = []
         for name, by_probe in self.unexplained_shares.items():
@@ -184,7 +209,10 @@ class Ranking:
         return pl.DataFrame(rows).sort("predictions", descending=True, maintain_order=True)
 
     def verdict(self) -> str:
-        """Return text that names the model's algorithm, or else the nearest, and its agreement."""
+        """Return text that says which algorithm the model acts as, and how closely.
+
+        If none is close enough, the text says so and describes the nearest.
+        """
         if not self.winners:
             name = self.nearest
             return (
@@ -197,7 +225,11 @@ class Ranking:
         return f"The model acts as {self.describe(name)}, which {self._describe_agreement(name)}."
 
     def _describe_agreement(self, name: str) -> str:
-        """Return a clause, "explains …", on how much of the predictions a candidate explains."""
+        """Return a clause, "explains …", on how well the algorithm `name` imitates the model.
+
+        It gives the share explained of the variance of the model's predictions. If a constant or
+        the mean label explains some of that too, it adds the share explained of the remainder.
+        """
         explained = max(0, 1 - self.unexplained_share(name))
         clause = f"explains {explained:.2%} of the variance of its answers"
         if (

@@ -107,9 +107,10 @@ class SavedRun:
         return learner
 
     def track_agreement(self, names: list[str]) -> AgreementOverTraining:
-        """Measure how much of the model the named candidates miss at several steps of training.
+        """Measure how well the named algorithms imitate the model at several steps of training.
 
-        The candidates are fitted afresh at each step.
+        They are fitted afresh to the weights saved at each step. The measure is the share of the
+        variance of the model's predictions that each leaves unexplained.
         """
         saved_steps = list(self.run.snapshots)
         evenly_spaced = np.linspace(0, len(saved_steps) - 1, _MOST_SNAPSHOTS)
@@ -127,10 +128,10 @@ class SavedRun:
         return AgreementOverTraining(steps, shares)
 
     def compare_with_candidates(self, names: list[str]) -> CandidateComparison:
-        """Compare the trained model with the named candidates, once they are fitted to it.
+        """Compare the trained model with the named algorithms, once they are tuned to imitate it.
 
-        Each is measured for its error at several prompt lengths, and for the weight that it gives
-        to each example's label.
+        Each is measured for its error at several prompt lengths, and for how far its predictions
+        move when an example's label changes.
         """
         model = as_predictor(self.restore_learner())
         predictors = {"model": model} | self._imitate(model, self._sample_prompts(count=96), names)
@@ -158,20 +159,29 @@ class SavedRun:
         )
 
     def _prompt_lengths(self) -> list[int]:
-        """Return numbers of examples from a tenth to twice that in training, as far as they fit."""
+        """Return the numbers of examples in a prompt at which to test the model, in order.
+
+        They run from a tenth to twice the number in training, capped at the most that it can read.
+        """
         longest = self.run.initial_learners[0].longest_context
         lengths = [max(1, round(self.run.plan.n_context * factor)) for factor in _LENGTH_FACTORS]
         return sorted({int(min(length, longest)) for length in lengths})
 
     def _sample_prompts(self, count: int) -> Episode:
-        """Sample `count` prompts as long as those in training, from outside any pool of tasks."""
+        """Sample `count` prompts with as many examples as those in training.
+
+        If training drew its functions from a fixed pool, these prompts use new functions instead.
+        """
         new_tasks = self.task.without_pool()
         return sample_prompts(new_tasks, count, self.run.plan.n_context, _TRAINED_LENGTH_KEY)
 
     def _imitate(
         self, model: Predictor, prompts: Episode, names: list[str]
     ) -> dict[str, Predictor]:
-        """Fit the named candidates to `model`'s predictions on `prompts`, and return each one."""
+        """Tune the named classical algorithms to imitate `model` on `prompts`.
+
+        Return each one's predictor by its name.
+        """
         candidates = candidates_for(
             prompts, classifies=self.task.classifies, pool=self.task.pool_weights
         )
@@ -202,7 +212,10 @@ def _check_registered(description: dict[str, Any], folder: Path) -> None:
 
 
 def _squared_errors(predictor: Predictor, episodes: list[Episode]) -> Tensor:
-    """Return the mean squared error against the true labels for each prompt: (prompt, episode)."""
+    """Return the mean squared error against the true labels for each prompt: (prompt, episode).
+
+    Each of `episodes` is a batch of prompts, and gives one column.
+    """
     errors = [
         (predictor(episode) - episode.query_y).square().mean(dim=(1, 2)) for episode in episodes
     ]
@@ -212,7 +225,8 @@ def _squared_errors(predictor: Predictor, episodes: list[Episode]) -> Tensor:
 def _label_weights(sensitivity: Sensitivity, predictor: Predictor) -> Tensor:
     """Return how far each prediction moves for a unit change in each example's label.
 
-    The result is (prompt, query, example), with each query's examples ordered nearest first.
+    `sensitivity` holds the prompts, and changes their labels one at a time. The result is (prompt,
+    query, example), with each query's examples ordered nearest first.
     """
     episode = sensitivity.episode
     label_changes = sensitivity.changed_labels - episode.context.y

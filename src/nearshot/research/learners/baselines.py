@@ -36,7 +36,7 @@ def _second_moments(context: Context) -> tuple[Tensor, Tensor]:
 
 
 def _convergence_tolerance(dtype: torch.dtype) -> float:
-    """Return the size of step at which a solver stops: a little under √ε for the `dtype`."""
+    """Return the size of step at which a solver stops: the `dtype`'s epsilon to the power 0.6."""
     return torch.finfo(dtype).eps ** 0.6
 
 
@@ -199,7 +199,8 @@ class LogisticRegression(Learner):
     def predict(self, state: Tensor, x: Tensor) -> Tensor:
         """Return each query's expected label under the weights `state`.
 
-        That is 2p − 1 for labels of ±1, and the probabilities minus 1/K for simplex codes.
+        That is 2p − 1 for labels of ±1, and the probabilities minus 1/K for labels that are one-hot
+        vectors of K classes minus 1/K.
         """
         logits = x @ state
         if logits.shape[-1] == 1:
@@ -210,8 +211,9 @@ class LogisticRegression(Learner):
 def _log_loss_derivatives(labels: Tensor, expected_labels: Tensor) -> tuple[Tensor, Tensor]:
     """Return the negative gradient and the Hessian of each example's log loss in its logits.
 
-    The arguments and the gradient are (..., example, channel). The Hessian has a second channel
-    axis.
+    `labels` are ±1, or one-hot vectors of K classes minus 1/K. `expected_labels` are their means
+    under the predicted probabilities. Both, and the gradient, are (..., example, channel). The
+    Hessian has a second channel axis.
     """
     n_channels = labels.shape[-1]
     if n_channels == 1:

@@ -51,7 +51,10 @@ class CausalTransformer(Learner):
         return self.read(final_states[..., -n_query:, :])
 
     def training_loss(self, episode: Episode, loss: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-        """Return `loss` over the queries and the examples too, each predicted from those before."""
+        """Return `loss` over the predictions of the queries' labels and the examples' too.
+
+        Each example is predicted from the examples before it, and each query from all the examples.
+        """
         final_states = self._input_token_states(episode.context, episode.query_x)[-1]
         labels = torch.cat([episode.context.y, episode.query_y], dim=-2)
         return loss(self.read(final_states), labels)
@@ -62,10 +65,11 @@ class CausalTransformer(Learner):
         return [states[..., -n_query:, :] for states in self._input_token_states(context, x)[:-1]]
 
     def _input_token_states(self, context: Context, x: Tensor) -> list[Tensor]:
-        """Return the hidden states of the x tokens after each layer, without those of the labels.
+        """Return the hidden states of the inputs' tokens after each layer.
 
-        Each is (..., examples + queries, width). Raises an `InputError` if there are more examples
-        than the model has positions for.
+        The sequence is x₁, y₁, …, xₙ, yₙ and then the queries `x`, and the states of the y tokens
+        are left out. Each tensor is (..., examples + queries, width). Raises an `InputError` if
+        there are more examples than the model has positions for.
         """
         n_context = context.x.shape[-2]
         if n_context > self.longest_context:

@@ -31,7 +31,7 @@ class LinearAttention(Learner):
         self.value = float64_parameter(_INITIAL_STD * torch.randn(spec.layers, width, width))
 
     def condition(self, context: Context) -> list[Tensor]:
-        """Return the examples' tokens as they enter each layer."""
+        """Return the examples' tokens as they enter each layer. They start as [input; label]."""
         tokens = torch.cat([context.x, context.y], dim=-1)
         tokens_by_layer = [tokens]
         for layer in range(self.spec.layers - 1):
@@ -48,7 +48,10 @@ class LinearAttention(Learner):
         return self._predict_by_layer(self.condition(context), x)[:-1]
 
     def _predict_by_layer(self, examples_by_layer: list[Tensor], x: Tensor) -> list[Tensor]:
-        """Return the predictions for the queries `x` after each layer: (..., query, channel)."""
+        """Return the predictions for the queries `x` after each layer: (..., query, channel).
+
+        `examples_by_layer` holds the examples' tokens as they enter each layer.
+        """
         tokens = torch.nn.functional.pad(x, (0, self.shape.channels))
         predictions = []
         for layer, examples in enumerate(examples_by_layer):
@@ -57,7 +60,7 @@ class LinearAttention(Learner):
         return predictions
 
     def _apply_layer(self, layer: int, tokens: Tensor, examples: Tensor) -> Tensor:
-        """Return `tokens` plus what they read from the `examples`' tokens in the given layer."""
+        """Return `tokens` plus their linear attention to the `examples`' tokens in this `layer`."""
         values = examples @ self.value[layer] / examples.shape[-2]
         queries = tokens @ self.query_key[layer]
         update = attend(queries, examples, values, kernel=Kernel("linear"), normalize=False).value
@@ -67,7 +70,8 @@ class LinearAttention(Learner):
     def effective_weights(self) -> Tensor:
         """Return the matrix M in the term xᵀM·mean(yᵢxᵢ) of the first layer's prediction.
 
-        It is (dim, dim), for the first label channel. One step of gradient descent has M = ηI.
+        Here x is the query, and (xᵢ, yᵢ) are the examples. M is (dim, dim), for the first label
+        channel. One step of gradient descent at the learning rate η has M = ηI.
         """
         dim = self.shape.dim
         query_key = self.query_key[0]

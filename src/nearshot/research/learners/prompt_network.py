@@ -48,7 +48,7 @@ class PromptNetwork(Learner):
         return [parameter.detach() for parameter in parameters]
 
     def _initial_parameters(self) -> list[Tensor]:
-        """Return the starting weight and bias of each of the two layers. They never vary."""
+        """Return the starting weight and bias of each of the two layers, from a fixed seed."""
         generator = torch.Generator().manual_seed(0)
         width = self.spec.width
         dim, channels = self.shape

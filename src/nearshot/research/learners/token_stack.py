@@ -63,8 +63,9 @@ class TokenStack(Learner):
     def from_functional_gd(cls, descent: Learner) -> "TokenStack":
         """Return a stack whose weights are set so that it computes exactly what `descent` does.
 
-        Raises a `ValueError` unless `descent` is a `FunctionalGD` with class embeddings and a
-        single head.
+        `descent` classifies by kernel gradient descent on a function, and each of its steps becomes
+        a layer. Raises a `ValueError` unless it is a `FunctionalGD` with class embeddings and a
+        single attention head.
         """
         if not (isinstance(descent, FunctionalGD) and descent.spec.latent):
             raise ValueError("the construction is of gradient descent with class embeddings")
@@ -116,7 +117,11 @@ class TokenStack(Learner):
         return state
 
     def predict(self, state: list[tuple[Tensor, Tensor]], x: Tensor) -> Tensor:
-        """Return class logits for the queries `x`, after a layer for each (keys, values) pair."""
+        """Return class logits for the queries `x`.
+
+        `state` holds the examples' (keys, values) at each layer. One layer is run for each pair, so
+        a shorter list stops early.
+        """
         no_labels = x.new_zeros(*x.shape[:-1], self.spec.latent)
         tokens = self._initial_tokens(x, no_labels)
         for layer, (keys, values) in enumerate(state):
@@ -133,7 +138,8 @@ class TokenStack(Learner):
     def effective_weights(self) -> Tensor:
         """Return the (dim, dim) block of the first layer's query-key product that acts on x.
 
-        With the weights of the paper's construction, it is a multiple of the identity.
+        That is the part which compares two tokens' inputs. If the weights are set to run functional
+        gradient descent, as `from_functional_gd` sets them, it is a multiple of the identity.
         """
         dim = self.shape.dim
         return (self.query[0] @ self.key[0].mT)[:dim, :dim]
@@ -141,7 +147,9 @@ class TokenStack(Learner):
     def _initial_tokens(self, x: Tensor, label_embeddings: Tensor) -> Tensor:
         """Return the tokens that enter the first layer: [x, label's embedding, mean embedding, 0].
 
-        The last part is the latent function f, and at f = 0 every class is expected equally.
+        The last part is f, the running estimate whose inner products with the class embeddings are
+        the logits. The third is the class embedding that f leads one to expect, which at f = 0 is
+        the mean of them all.
         """
         expectation = self.embeddings.mean(dim=0).expand_as(label_embeddings)
         f = torch.zeros_like(label_embeddings)

@@ -76,7 +76,11 @@ class Transformer(Learner):
         return hidden_states
 
     def _embed_tokens(self, x: Tensor, y: Tensor, *, are_queries: bool) -> Tensor:
-        """Return the tokens that enter the first attention, from [x; y; a flag for queries]."""
+        """Embed each row's input `x`, label `y` and a flag for queries as one token.
+
+        The three are concatenated and mapped linearly, and then pass the initial MLP if there is
+        one.
+        """
         flag = torch.full_like(x[..., :1], 1 if are_queries else 0)
         tokens = self.embed(torch.cat([x, y, flag], dim=-1))
         if self.first_mlp is None:

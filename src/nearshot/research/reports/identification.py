@@ -44,7 +44,11 @@ class PrintableTable(NamedTuple):
 
 
 def format_agreement_table(result: Identification) -> PrintableTable:
-    """Return a printable table of each candidate's settings and its agreement on each measure."""
+    """Return a printable table of how closely each candidate algorithm imitates a model.
+
+    A row has the algorithm's fitted settings, and its R² with the model on each thing that was
+    measured, such as the predictions or their response to a changed label.
+    """
     measures = [measure for measure in _MEASURE_HEADINGS if measure in result.table.columns]
     rows = []
     for row in result.table.to_dicts():
@@ -55,7 +59,11 @@ def format_agreement_table(result: Identification) -> PrintableTable:
 
 
 def _format_agreement(row: dict[str, Any], measure: str) -> str:
-    """Return a candidate's R² on `measure` as "value (low to high)", or "under 0" if negative."""
+    """Return an R² and its interval as "value (low to high)", or "under 0" if it is negative.
+
+    `row` is one candidate algorithm's row of `Identification.table`, and `measure` names the
+    column.
+    """
     value = row[measure]
     if value < 0:
         return "under 0"
@@ -65,7 +73,10 @@ def _format_agreement(row: dict[str, Any], measure: str) -> str:
 
 
 def format_run_tables(result: Identification) -> list[PrintableTable]:
-    """Return printable tables for a trained model: overall agreement, and then by layer if any."""
+    """Return printable tables of how closely classical algorithms imitate a trained model.
+
+    The first is for the model's output. A second is for each of its layers, if those were analysed.
+    """
     tables = [format_agreement_table(result)]
     if result.layers is not None:
         tables.append(_format_layer_table(result.layers))
@@ -73,9 +84,10 @@ def format_run_tables(result: Identification) -> list[PrintableTable]:
 
 
 def _format_layer_table(layers: pl.DataFrame) -> PrintableTable:
-    """Return a printable table of the algorithm that each layer acts as, from `result.layers`.
+    """Return a printable table of the classical algorithm that each layer of a model acts as.
 
-    Each iterative algorithm has a column too, with its nearest step and that step's agreement.
+    `layers` is `Identification.layers`. Each iterative algorithm, such as gradient descent, has a
+    column too, with the number of its steps that best matches the layer and the R² of that match.
     """
     rows = []
     for (layer,), layer_rows in layers.partition_by("layer", as_dict=True).items():
@@ -99,9 +111,10 @@ def write_identification_page(
     figures: list[tuple[bytes, str]],
     sample_prompt: str = "",
 ) -> Path:
-    """Write identify.html in `folder`, and return its path.
+    """Write identify.html, the report of which algorithm a model acts as, and return its path.
 
-    Each figure is a PNG with its caption. `sample_prompt` is given only for a language model.
+    It goes in `folder`. Each of `figures` is a PNG with its caption. `sample_prompt` is the text of
+    one prompt to show, and is given only for a language model.
     """
     page = folder / REPORT_PAGE
     write_page(
@@ -123,7 +136,12 @@ def write_run_report(
     history: AgreementOverTraining,
     comparison: CandidateComparison,
 ) -> Path:
-    """Write a trained model's figures and page in `folder`, and return the page's path."""
+    """Write the figures and the page on which algorithm a trained model acts as.
+
+    They go in `folder`, and the page's path is returned. `history` holds how well the candidate
+    algorithms imitated the model during training, and `comparison` holds their errors and the
+    model's, and the weights that each gives to the examples' labels.
+    """
     colours = dict(zip(history.unexplained_shares, COLOURS, strict=False))
     colours |= {"model": "k", "untrained": "0.6"}
     with house_style():
@@ -167,14 +185,18 @@ def _line_style(name: str, colours: dict[str, str]) -> dict[str, Any]:
 
 
 def _clip_for_log_axis(shares: np.ndarray) -> np.ndarray:
-    """Return unexplained shares clipped to the range that the figures' logarithmic axes show."""
+    """Return shares of unexplained variance, clipped to the range that the log axes show."""
     return np.clip(shares, _SMALLEST_PLOTTED_SHARE, _LARGEST_PLOTTED_SHARE)
 
 
 def _draw_training_and_length(
     history: AgreementOverTraining, comparison: CandidateComparison, colours: dict[str, str]
 ) -> Figure:
-    """Draw two panels: what each candidate misses during training, and error by prompt length."""
+    """Draw two panels that compare a trained model with candidate algorithms.
+
+    One has the share of the model's variance that each candidate fails to explain, by training
+    step. The other has each one's squared error, by the number of examples in a prompt.
+    """
     figure, (training_axes, length_axes) = make_panels(2)
     _plot_training(training_axes, history, colours)
     _plot_errors_by_length(length_axes, comparison, colours)
@@ -183,7 +205,10 @@ def _draw_training_and_length(
 
 
 def _plot_training(axes: Axes, history: AgreementOverTraining, colours: dict[str, str]) -> None:
-    """Plot the share of the model's variance that each candidate misses, against training step."""
+    """Plot how poorly each candidate algorithm imitates the model, against the training step.
+
+    The measure is 1 − R² between their predictions, with its 95% bootstrap interval.
+    """
     for name, by_step in history.unexplained_shares.items():
         shares = _clip_for_log_axis(np.array(by_step)).T
         axes.plot(history.steps, shares[0], "o-", color=colours[name], label=name)
@@ -207,10 +232,12 @@ def _plot_errors_by_length(
 
 
 def _draw_label_weights(comparison: CandidateComparison, colours: dict[str, str]) -> Figure:
-    """Draw the weight that the model and the candidates give to each example's label.
+    """Draw how much each example's label moves the predictions of a model and of its imitators.
 
-    One panel has the mean weight by the example's rank in distance, and one has the model's weights
-    against the first candidate's. A third shows the learner's effective matrix, if it has one.
+    The imitators are the candidate algorithms that were fitted to the model. One panel has the mean
+    weight of a label by its example's rank in distance from the query, and one has the model's
+    weights against the first candidate's. A third shows the learner's `effective_weights`, a matrix
+    that summarises its attention, if it has one.
     """
     matrix = comparison.effective_weights
     figure, all_axes = make_panels(2 if matrix is None else 3)
@@ -242,9 +269,11 @@ def _draw_label_weights(comparison: CandidateComparison, colours: dict[str, str]
 
 
 def _draw_layers(layers: pl.DataFrame) -> Figure:
-    """Draw each iterative algorithm's nearest step at each layer, and how much that step misses.
+    """Draw how many steps of each iterative algorithm each layer of a model is most like.
 
-    `layers` is an identification's table of that name. A constant is drawn too, for reference.
+    A second panel has the share of the variance of the layer's predictions that this best match
+    leaves unexplained, with a constant prediction for reference. `layers` is
+    `Identification.layers`.
     """
     figure, (step_axes, missed_axes) = make_panels(2)
     for name in (*ITERATIVE_CANDIDATES, "constant"):

@@ -30,7 +30,11 @@ _PANELS_PER_MODEL = 3
 
 
 def format_language_model_tables(findings: LanguageModelFindings) -> list[PrintableTable]:
-    """Return printable tables of the candidates' agreement, the accuracies, and the biases."""
+    """Return three printable tables on what a language model does with few-shot examples.
+
+    They hold each candidate algorithm's R² with the model, the accuracy of the model and of
+    baselines, and the model's biases towards frequent, recent and nearby examples' labels.
+    """
     accuracy_rows = [[name, format_score(*score)] for name, score in findings.accuracy.items()]
     bias_rows = [
         [_BIAS_DESCRIPTIONS[name], _format_points(score)] for name, score in findings.bias.items()
@@ -43,12 +47,18 @@ def format_language_model_tables(findings: LanguageModelFindings) -> list[Printa
 
 
 def _format_points(score: Score) -> str:
-    """Format a change in probability, with its interval, in points: "+2.0 (+1.5 to +2.4)"."""
+    """Format a change in probability and its interval in percentage points.
+
+    An example is "+2.0 (+1.5 to +2.4)".
+    """
     return f"{100 * score.value:+.1f} ({100 * score.low:+.1f} to {100 * score.high:+.1f})"
 
 
 def write_language_model_report(folder: Path, findings: LanguageModelFindings) -> Path:
-    """Write identify.json, the figure and the page in `folder`, and return the page's path."""
+    """Write a language model's `findings` in `folder`, as JSON, a figure and an HTML page.
+
+    Return the page's path.
+    """
     as_json = findings.as_json()
     write_atomic(folder / "identify.json", json.dumps(as_json, indent=2, ensure_ascii=False))
     with house_style():
@@ -65,9 +75,11 @@ def write_language_model_report(folder: Path, findings: LanguageModelFindings) -
 
 
 def draw_findings(findings_by_model: Mapping[str, Any]) -> Figure:
-    """Draw a row of panels for each language model: agreement, accuracy, and bias by position.
+    """Draw a row of three panels for each language model.
 
-    `findings_by_model` maps each model's name to its `LanguageModelFindings.as_json()`.
+    They show each candidate algorithm's R² with the model, the model's accuracy beside baselines,
+    and how much an example's label counts at each position in the prompt. `findings_by_model` maps
+    each model's name to its `LanguageModelFindings.as_json()`.
     """
     figure, all_axes = make_panels(_PANELS_PER_MODEL, len(findings_by_model))
     for index, (model_name, findings) in enumerate(findings_by_model.items()):
@@ -80,7 +92,10 @@ def draw_findings(findings_by_model: Mapping[str, Any]) -> Figure:
 
 
 def _plot_agreement(axes: Axes, rows: list[dict[str, Any]]) -> None:
-    """Plot a bar for each candidate's R² with the model, from the rows of the agreement table."""
+    """Plot a bar for each candidate algorithm's R² with the language model's predictions.
+
+    `rows` are the rows of `Identification.table`, as dictionaries.
+    """
     scores = {
         row["candidate"]: [row["predictions"], row["predictions_low"], row["predictions_high"]]
         for row in rows
@@ -90,7 +105,7 @@ def _plot_agreement(axes: Axes, rows: list[dict[str, Any]]) -> None:
 
 
 def _plot_accuracy(axes: Axes, accuracy: dict[str, dict[str, float]], model_name: str) -> None:
-    """Plot a bar for the accuracy of the model and of each baseline, under the model's name."""
+    """Plot a bar for the accuracy of the model and of each baseline, titled with `model_name`."""
     _plot_shares(axes, {name: list(score.values()) for name, score in accuracy.items()})
     # Matplotlib would take text between dollar signs for mathematics.
     title = model_name.rpartition("/")[2].replace("$", r"\$")

@@ -122,7 +122,8 @@ def _check_sections(document: Mapping[str, Any]) -> None:
 def _find_sweeps(document: Mapping[str, Any]) -> dict[str, list[Any]]:
     """Return the list of values of each setting that a run file sweeps, by "section.setting".
 
-    A setting that is a list by nature, such as `seeds`, is swept only by a list of lists.
+    A run file sweeps a setting by giving a list of values, each of which gets a training run. A
+    setting that is a list by nature, such as `seeds`, is swept only by a list of lists.
     """
     list_settings = _list_setting_names()
     sweeps = {}
@@ -136,7 +137,10 @@ def _find_sweeps(document: Mapping[str, Any]) -> dict[str, list[Any]]:
 
 
 def _list_setting_names() -> set[str]:
-    """Return the names of the settings, of the plan or any learner or task, that take a list."""
+    """Return the names of the settings whose ordinary value is a list, such as `seeds`.
+
+    They are gathered from the training plan and from every registered learner and task.
+    """
     specs: list[type[Settings]] = [
         Plan,
         *(learner_class.Spec for learner_class in LEARNERS.values()),
@@ -166,7 +170,8 @@ def look_up(catalogue: Mapping[str, _Entry], name: object, role: str) -> _Entry:
 def _parse_run(document: Mapping[str, Any], swept: dict[str, Any]) -> RunConfig:
     """Validate a run file in which nothing is left to sweep, and return its one run's settings.
 
-    `swept` records which values of the original sweep the document was given.
+    `swept` holds the value that this run was given for each setting that the original file listed
+    several values for, by "section.setting".
     """
     learner_settings = dict(document.get("learner", {}))
     task_settings = dict(document.get("task", {}))
@@ -217,7 +222,10 @@ def as_input_errors(section: str, spec: type[Settings] = Settings) -> Iterator[N
 
 
 def _most_examples(config: RunConfig) -> int:
-    """Return the number of examples in a run's longest prompt, in training or under any shift."""
+    """Return the number of examples in a run's longest prompt.
+
+    That counts its training prompts, and its test prompts under each distribution shift.
+    """
     shifted_lengths = [shift.n_context or 0 for shift in config.shifts.values()]
     return max([config.plan.n_context, *shifted_lengths])
 
@@ -247,8 +255,9 @@ def _check_sizes(config: RunConfig) -> None:
 
 
 def _try_learner(config: RunConfig) -> None:
-    """Run an untrained learner on short prompts from the task and from each of its shifts.
+    """Check a run's settings by trying an untrained learner on a few short prompts.
 
+    They come from the task, and from each distribution shift of it that the run is tested under.
     Raises a `ValueError` if the run's real prompts would be too long for the learner, or if its
     output has the wrong shape.
     """

@@ -74,9 +74,9 @@ def _to_table(rows: list[_ResultRow]) -> pl.DataFrame:
 
 
 def _read_earlier_results(folder: Path) -> pl.DataFrame:
-    """Return the rows of the results.csv in `folder` whose runs are still there, as text.
+    """Return the rows of the results.csv in `folder` whose runs' subfolders still hold metrics.
 
-    The table is empty if there is no such file.
+    Every cell is text. The table is empty if there is no such file.
     """
     if not (folder / RESULTS_FILE).exists():
         return pl.DataFrame(schema={"run": pl.String})
@@ -88,7 +88,10 @@ def _read_earlier_results(folder: Path) -> pl.DataFrame:
 
 
 def _write_results(results: pl.DataFrame, earlier_results: pl.DataFrame, folder: Path) -> None:
-    """Write results.csv in `folder`: the earlier rows of any other runs, and then `results`."""
+    """Write results.csv in `folder`: `earlier_results` and then `results`.
+
+    An earlier row is dropped if its run appears in `results` too.
+    """
     other_runs = earlier_results.filter(~pl.col("run").is_in(results["run"].to_list()))
     tables = [results]
     if len(other_runs):
@@ -145,8 +148,9 @@ def _read_run_files(folder: Path) -> _RunFiles:
 def _folder_name(config: RunConfig) -> str:
     """Return the name of a run's subfolder, made from its swept settings: "dim=4,layers=2".
 
-    It is empty if nothing is swept, and the run then lies in the output folder itself. A name that
-    is too long or has unsafe characters is cleaned and cut, and a hash keeps it unique.
+    The swept settings are those that vary between the runs of one run file. If there are none the
+    name is empty, and the run lies in the output folder itself. A name that is too long or has
+    unsafe characters is cleaned and shortened, and a hash keeps it unique.
     """
     pairs = []
     for key, value in config.swept.items():

@@ -42,8 +42,10 @@ class FunctionTask(Task):
     ) -> Episode:
         """Sample `batch` prompts whose normal inputs are scaled by `spreads` and then labelled.
 
-        `spreads` holds standard deviations, (examples + queries, dim or 1). For classes, the label
-        is the channel in which the noisy function is highest.
+        `spreads` holds standard deviations, (examples + queries, dim or 1), and its first
+        `n_context` rows are for the examples. Each prompt is labelled by its own random function,
+        with noise. For classes, the function has an output for each, and the highest gives the
+        label.
         """
         x = torch.randn(batch, len(spreads), self.spec.dim, generator=generator) * spreads
         y = self.apply_random_functions(x, generator)
@@ -69,7 +71,10 @@ class LinearRegression(FunctionTask):
         """Draw every prompt's weights from one fixed pool of this size."""
 
     def apply_random_functions(self, x: Tensor, generator: Generator) -> Tensor:
-        """Return ⟨w, x⟩, with each prompt's w drawn afresh, or from the pool if there is one."""
+        """Return ⟨w, x⟩ for each input, with one random weight vector w for each prompt.
+
+        w is drawn afresh or, if `distinct_tasks` is set, from a fixed pool of that many vectors.
+        """
         pool = self.pool_weights
         if pool is None:
             return x @ self._sample_weights(len(x), generator)
@@ -78,14 +83,20 @@ class LinearRegression(FunctionTask):
 
     @property
     def pool_weights(self) -> Tensor | None:
-        """Return the fixed pool's weights, (function, dim), or None if every function is new."""
+        """Return the fixed set of weight vectors that prompts draw from: (function, dim).
+
+        It is None unless `distinct_tasks` is set, since every prompt then gets new weights.
+        """
         size = self.spec.distinct_tasks
         if size is None:
             return None
         return self._sample_weights(size, make_generator(size))[..., 0]
 
     def without_pool(self) -> Task:
-        """Return this task with new weights in every prompt: itself, if it has no fixed pool."""
+        """Return a version of this task that draws new weights for every prompt.
+
+        It is the task itself, unless `distinct_tasks` limits it to a fixed pool of weight vectors.
+        """
         if self.spec.distinct_tasks is None:
             return self
         settings = self.spec.model_dump() | {"distinct_tasks": None}
@@ -145,7 +156,7 @@ class LinearClassification(FunctionTask):
 
     @property
     def shape(self) -> Shape:
-        """Return the inputs' dimension, with one label channel for each class."""
+        """Return the size of an input, and that of a label, which has an entry for each class."""
         return Shape(self.spec.dim, self.spec.classes)
 
     def apply_random_functions(self, x: Tensor, generator: Generator) -> Tensor:
@@ -227,7 +238,11 @@ class Mixture(FunctionTask):
             return self
 
     def apply_random_functions(self, x: Tensor, generator: Generator) -> Tensor:
-        """Return values at `x` from a random family for each prompt, with that family's noise."""
+        """Return each prompt's values at `x`, under a function from a randomly chosen family.
+
+        The families are the regression tasks named in the settings. Each adds its own default
+        noise.
+        """
         n_prompts, n_rows, _ = x.shape
         values_by_family = []
         for name in self.spec.families:

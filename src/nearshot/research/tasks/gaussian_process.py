@@ -27,7 +27,11 @@ class GaussianProcess(Task):
         """Whether inputs are uniform in [−1, 1]ᵈ, or on the unit sphere."""
 
     def sample(self, batch: int, n_context: int, n_query: int, *, generator: Generator) -> Episode:
-        """Sample `batch` prompts, whose labels are each one noisy draw from the process."""
+        """Sample `batch` prompts, each labelled by a new function from the Gaussian process.
+
+        A prompt has `n_context` examples and `n_query` queries. Normal noise is added to the
+        labels.
+        """
         n_rows = n_context + n_query
         sample_inputs = sample_cube if self.spec.inputs == "cube" else sample_sphere
         x = sample_inputs(batch, n_rows, self.spec.dim, generator=generator)

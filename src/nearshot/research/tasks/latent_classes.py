@@ -38,18 +38,22 @@ class LatentClasses(Task):
 
         @model_validator(mode="after")
         def _check_embeddings(self) -> Self:
-            """Raise a `ValueError` if given embeddings do not have `latent` numbers per class."""
+            """Raise a `ValueError` if given `embeddings` are not `classes` × `latent` values."""
             if self.embeddings is not None and len(self.embeddings) != self.classes * self.latent:
                 raise ValueError(f"embeddings needs {self.classes} × {self.latent} numbers")
             return self
 
     @property
     def shape(self) -> Shape:
-        """Return the inputs' dimension, with one label channel for each class."""
+        """Return the size of an input, and that of a label, which has an entry for each class."""
         return Shape(self.spec.dim, self.spec.classes)
 
     def sample(self, batch: int, n_context: int, n_query: int, *, generator: Generator) -> Episode:
-        """Sample `batch` prompts, each with a new latent function, and classes drawn from it."""
+        """Sample `batch` prompts, each with its own hidden random function f.
+
+        Inputs are uniform in [−1, 1]ᵈ. The class of an input x is drawn from the softmax of the
+        inner products of f(x) with the classes' fixed embeddings.
+        """
         x = sample_cube(batch, n_context + n_query, self.spec.dim, generator=generator)
         probabilities = self._sample_probabilities(x, generator)
         # Invert each row's cumulative distribution at a uniform number.
@@ -58,9 +62,10 @@ class LatentClasses(Task):
         return Episode.split(x, simplex_codes(labels, self.spec.classes, torch.float32), n_context)
 
     def best_accuracy(self) -> float:
-        """Estimate, by sampling, the accuracy of a predictor that is told the latent function.
+        """Estimate, by sampling, the accuracy of a predictor that knows the true probabilities.
 
-        No predictor that has only the examples can do better.
+        It always picks the likeliest class, so no predictor that has only the examples can do
+        better.
         """
         generator = make_generator(0)
         n_prompts, n_rows = 10_000, 8
@@ -68,16 +73,21 @@ class LatentClasses(Task):
         return self._sample_probabilities(x, generator).amax(dim=-1).mean().item()
 
     def _class_embeddings(self) -> Tensor:
-        """Return the embeddings, (class, latent): those in the settings, or else a seeded draw."""
+        """Return the fixed vector of each class, (class, latent).
+
+        They are the settings' `embeddings` if given, and otherwise normal draws from
+        `embedding_seed`.
+        """
         size = (self.spec.classes, self.spec.latent)
         if self.spec.embeddings:
             return torch.tensor(self.spec.embeddings).view(size)
         return torch.randn(size, generator=make_generator(self.spec.embedding_seed))
 
     def _sample_probabilities(self, x: Tensor, generator: Generator) -> Tensor:
-        """Draw a latent function for each prompt, and return the class probabilities at `x`.
+        """Draw a hidden function f for each prompt, and return the class probabilities at `x`.
 
-        `x` is (prompt, row, dim), and the result is (prompt, row, class).
+        They are the softmax of the inner products of f(x) with the classes' embeddings. `x` is
+        (prompt, row, dim), and the result is (prompt, row, class).
         """
         embeddings = self._class_embeddings()
         logits = self._sample_latent(x, embeddings, generator) @ embeddings.mT
@@ -86,7 +96,8 @@ class LatentClasses(Task):
     def _sample_latent(self, x: Tensor, embeddings: Tensor, generator: Generator) -> Tensor:
         """Draw a latent function f for each prompt, and return f(x): (prompt, row, latent).
 
-        `embeddings` holds the vector of each class, (class, latent).
+        `embeddings` holds the vector of each class, (class, latent). A class's logit is the inner
+        product of its vector with f(x).
         """
         raise NotImplementedError
 
@@ -101,7 +112,12 @@ class Quadrants(LatentClasses):
         classes: int = Field(default=20, ge=_N_QUADRANTS)
 
     def _sample_latent(self, x: Tensor, embeddings: Tensor, generator: Generator) -> Tensor:
-        """Give each prompt's quadrants four random classes, and return each input's embedding."""
+        """Return, for each input in `x`, the embedding of the class assigned to its quadrant.
+
+        The signs of the first two coordinates give the quadrant. Each prompt assigns four distinct
+        random classes to the four. `embeddings` is (class, latent), and the result is (prompt, row,
+        latent).
+        """
         quadrants = 2 * (x[..., 0] > 0).long() + (x[..., 1] > 0).long()
         class_of_quadrant = sample_distinct(len(x), _N_QUADRANTS, self.spec.classes, generator)
         return embeddings[class_of_quadrant.gather(1, quadrants)]
@@ -117,9 +133,11 @@ class Bumps(LatentClasses):
         classes: int = Field(default=25, ge=_N_BUMPS)
 
     def _sample_latent(self, x: Tensor, embeddings: Tensor, generator: Generator) -> Tensor:
-        """Draw each prompt's bumps, and return their classes' embeddings weighted by height at `x`.
+        """Draw five Gaussian bumps for each prompt, and return their sum at `x`.
 
-        The bumps' centres are standard normal. Each is a tenth as high at the nearest other centre.
+        Each bump belongs to a random class, and adds that class's row of `embeddings` times the
+        bump's height at the input. The centres are standard normal, and each bump falls to a tenth
+        of its peak at the nearest other centre. The result is (prompt, row, latent).
         """
         classes = sample_distinct(len(x), _N_BUMPS, self.spec.classes, generator)
         centres = torch.randn(len(x), _N_BUMPS, self.spec.dim, generator=generator)

@@ -41,17 +41,25 @@ class SingleIndex(Task):
 
     @cached_property
     def subspace(self) -> Tensor:
-        """Return an orthonormal basis, (dim, rank), of the subspace that all directions lie in."""
+        """Return an orthonormal basis, (dim, rank), of the task's fixed random subspace.
+
+        Each prompt's labels depend on the inputs along just one direction, which lies in this
+        subspace.
+        """
         generator = make_generator(self.spec.subspace_seed)
         return torch.linalg.qr(torch.randn(self.spec.dim, self.spec.rank, generator=generator)).Q
 
     def sample(self, batch: int, n_context: int, n_query: int, *, generator: Generator) -> Episode:
-        """Sample `batch` prompts, each with its own polynomial and direction in the subspace."""
+        """Sample `batch` prompts whose labels are a noisy polynomial of one projection, ⟨β, x⟩.
+
+        Each prompt has its own random polynomial and its own unit vector β, which lies in a
+        subspace that all prompts share. The inputs x are standard normal.
+        """
         spec = self.spec
         x = torch.randn(batch, n_context + n_query, spec.dim, generator=generator)
         directions = sample_sphere(batch, spec.rank, generator=generator) @ self.subspace.mT
         projections = x @ directions[..., None]
-        # Heᵢ/√i! are orthonormal, so coefficients on the sphere give a link of unit variance.
+        # Heᵢ/√i! are orthonormal, so coefficients on the sphere give a polynomial of unit variance.
         basis = [
             torch.special.hermite_polynomial_he(projections, degree) / math.factorial(degree) ** 0.5
             for degree in range(spec.lowest_degree, spec.highest_degree + 1)

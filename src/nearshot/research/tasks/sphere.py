@@ -33,7 +33,11 @@ class Sphere(Task):
 
     @property
     def shape(self) -> Shape:
-        """Return the inputs' dimension, with a channel per class for simplex codes, or else one."""
+        """Return the size of an input and the size of a label.
+
+        A label has an entry for each class if `labels` is "simplex" (one-hot minus 1/K), and is
+        otherwise one number.
+        """
         n_channels = self.spec.classes if self.spec.labels == "simplex" else 1
         return Shape(self.spec.dim, n_channels)
 
@@ -45,7 +49,8 @@ class Sphere(Task):
     def sample(self, batch: int, n_context: int, n_query: int, *, generator: Generator) -> Episode:
         """Sample `batch` prompts of randomly labelled examples, with nearest-neighbour targets.
 
-        With a margin, raises a `ValueError` unless there is exactly one query.
+        If the setting `margin` is given, the query is a copy of one example, and the other examples
+        are moved away from it. A `ValueError` is then raised unless `n_query` is 1.
         """
         x = self._sample_points(batch, n_context, generator)
         y = self._sample_labels(batch, n_context, generator)
@@ -63,8 +68,9 @@ class Sphere(Task):
         return Episode.of(x, y, queries, self._mean_nearest_label(x, y, queries))
 
     def _isolate_query(self, x: Tensor, generator: Generator) -> tuple[Tensor, Tensor]:
-        """Pick one example of each prompt as its query, and negate the others within the margin.
+        """Copy one example of each prompt as its query, and move the nearby examples away.
 
+        Any other example within the squared distance `margin` of the query goes from x to −x.
         Returns the examples' new inputs, (prompt, example, dim), and the queries, (prompt, 1, dim).
         """
         batch, n_context, _ = x.shape
@@ -95,7 +101,11 @@ class Sphere(Task):
         return torch.randn(batch, count, dim, generator=generator) / dim**0.5
 
     def _sample_labels(self, batch: int, count: int, generator: Generator) -> Tensor:
-        """Sample independent labels of the form that the settings name: (batch, count, channel)."""
+        """Sample independent labels of the form that the settings name: (batch, count, channel).
+
+        The forms are ±1, one-hot vectors minus 1/K, whole numbers from 1 to K, and normal numbers,
+        where K is the number of classes.
+        """
         form = self.spec.labels
         if form == "normal":
             return torch.randn(batch, count, 1, generator=generator)
