@@ -77,7 +77,7 @@ def names_of_kinds():
 def questions_of_kind(source):
     """The lines that tell kinds of target apart, by a name, a task, or a field of the kind."""
     telling = names_of_kinds() | set(map(repr, TARGETS)) | {"DEFAULT_TASK"}
-    fields = ("widget", "estimator", "estimator_params", "selection_rule", "features")
+    fields = ("widget", "estimator", "estimator_params", "selection_rule", "capabilities")
     lines = set()
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Compare):

@@ -27,8 +27,8 @@ def model():
 
 def test_the_bound_is_clopper_and_pearsons():
     exact = binomtest(88, 95, alternative="greater").proportion_ci(0.9).low
-    assert_equal(promises.bound_accuracy(88, 95), exact, 1e-8)
-    assert promises.bound_accuracy(44, 44) < 0.95 <= promises.bound_accuracy(45, 45)
+    assert_equal(promises.accuracy_lower_bound(88, 95), exact, 1e-8)
+    assert promises.accuracy_lower_bound(44, 44) < 0.95 <= promises.accuracy_lower_bound(45, 45)
     assert promises.count_min_rows(0.95) == 45
 
 

@@ -79,7 +79,7 @@ class SharedLogistic(Calibration):
             cut = constant + slope / 2  # Halfway between the outputs 0 and 1.
         else:
             bias = frequency * smoothed_log_odds(y.sum(dim=0), len(y)) + constant
-            cut = _choose_cut(inputs @ weights, truth)
+            cut = _choose_threshold(inputs @ weights, truth)
         never_none = float(y.any(dim=1).all())
         return cls(slope, rivalry, bias, cut, never_none), least_loss
 
@@ -126,7 +126,7 @@ def _fit_logistic_regression(inputs: Tensor, truth: Tensor) -> tuple[Tensor, flo
     return minimise_by_newton(loss, prior_mean)
 
 
-def _choose_cut(logits: Tensor, truth: Tensor) -> float:
+def _choose_threshold(logits: Tensor, truth: Tensor) -> float:
     """Return the logit threshold, at or above which a label is predicted, for the best micro F1.
 
     `logits` and the 0/1 `truth` are held out, with an entry for each pair of a row and a label. For

@@ -16,7 +16,7 @@ from nearshot.data.output_columns import (
     PREDICTION,
     PROBABILITY_PREFIX,
     Evidence,
-    is_ranked_column,
+    is_reason_or_evidence_column,
     read_evidence,
     read_reasons,
 )
@@ -120,7 +120,7 @@ def _is_detail_column(name: str) -> bool:
 
     An explanation is a feature that counted most for a prediction, or an example that supports it.
     """
-    return is_ranked_column(name) or name.startswith(PROBABILITY_PREFIX)
+    return is_reason_or_evidence_column(name) or name.startswith(PROBABILITY_PREFIX)
 
 
 def _list_nonempty_columns(frame: pl.DataFrame) -> list[str]:

@@ -84,10 +84,10 @@ def evidence_column(rank: int, field: str) -> str:
 def is_output_column(name: str) -> bool:
     """Return whether the `predict` command could add a column so named, such as "confidence"."""
     is_fixed = name in _FIXED_COLUMNS
-    return is_fixed or name.startswith(PROBABILITY_PREFIX) or is_ranked_column(name)
+    return is_fixed or name.startswith(PROBABILITY_PREFIX) or is_reason_or_evidence_column(name)
 
 
-def is_ranked_column(name: str) -> bool:
+def is_reason_or_evidence_column(name: str) -> bool:
     """Return whether `name` is a numbered output column that explains a prediction.
 
     Those are the likes of "reason_1", for a part of the row that counted towards the prediction,
@@ -140,9 +140,9 @@ def with_source(
     """
     words = np.where(is_given, GIVEN, np.where(is_predicted, PREDICTED, ""))
     source = pl.Series(SOURCE, words, pl.String).replace("", None)
-    return only_in_rows(columns, is_predicted & ~is_given).insert_column(0, source)
+    return blank_out_other_rows(columns, is_predicted & ~is_given).insert_column(0, source)
 
 
-def only_in_rows(columns: pl.DataFrame, is_kept: NDArray[np.bool_]) -> pl.DataFrame:
+def blank_out_other_rows(columns: pl.DataFrame, is_kept: NDArray[np.bool_]) -> pl.DataFrame:
     """Return `columns` with nulls in every row where the mask `is_kept` is False."""
     return columns.select(pl.when(pl.Series(is_kept)).then(pl.all()).name.keep())

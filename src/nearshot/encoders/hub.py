@@ -222,7 +222,7 @@ def _fetch_snapshot(
     from huggingface_hub import constants, snapshot_download
 
     constants.HF_HUB_DISABLE_TELEMETRY = True
-    with _quiet_unless_watched():
+    with _hide_hub_progress():
         folder = snapshot_download(
             name, revision=commit, allow_patterns=list(patterns), local_files_only=offline
         )
@@ -230,7 +230,7 @@ def _fetch_snapshot(
 
 
 @contextmanager
-def _quiet_unless_watched() -> Iterator[None]:
+def _hide_hub_progress() -> Iterator[None]:
     """Hide the Hugging Face client's progress bars, logs and warnings in the `with` block.
 
     Nothing is hidden if nearshot is showing its own progress bars.

@@ -139,7 +139,7 @@ class Audit:
         tested for being like `queries`, the rows to predict. Rows with empty features are left out.
         """
         rows = np.flatnonzero(~blank_rows_for_model(model, table))
-        truth = model.examples.coder.respell(truth)[rows]
+        truth = model.examples.coder.match_label_types(truth)[rows]
         sample = PredictedSample.from_tables(model, [table.take(rows)])
         predicted_queries = _predict_query_subset(model, [queries])
         objection = _compare_with_queries(model, truth, sample, predicted_queries)
@@ -248,7 +248,7 @@ class Audit:
         coder = self.model.examples.coder
         known = [self._drop_blank_rows(rows) for rows in known]
         if known:
-            known_y = np.concatenate([coder.respell(rows.y) for rows in known])
+            known_y = np.concatenate([coder.match_label_types(rows.y) for rows in known])
             is_chosen = np.concatenate([rows.is_chosen for rows in known])
         else:
             known_y = self.truth[:0]

@@ -38,7 +38,7 @@ class _ThresholdCounts(NamedTuple):
 # Accuracy above a threshold
 
 
-def bound_accuracy(n_right: Floats | int, n_rows: Floats | int) -> Floats:
+def accuracy_lower_bound(n_right: Floats | int, n_rows: Floats | int) -> Floats:
     """Return a lower confidence bound on accuracy, if `n_right` of `n_rows` random rows are right.
 
     This is the one-sided Clopper-Pearson bound, elementwise, which holds with the probability
@@ -72,7 +72,7 @@ def find_acceptance_threshold(
     from scipy.stats import binom
 
     thresholds, n_rows, n_right, n_expected_right = _count_by_threshold(confidence, is_right)
-    can_pass = bound_accuracy(n_rows, n_rows) >= accuracy
+    can_pass = accuracy_lower_bound(n_rows, n_rows) >= accuracy
     if not can_pass.any():
         return math.inf
 
@@ -86,7 +86,7 @@ def find_acceptance_threshold(
     step = max(1, sample_size / _MAX_THRESHOLD_STEPS)
     sizes = np.append(np.arange(first_size, sample_size, step), sample_size)
     tested = np.searchsorted(n_rows, sizes)
-    passes = bound_accuracy(n_right[tested], n_rows[tested]) >= accuracy
+    passes = accuracy_lower_bound(n_right[tested], n_rows[tested]) >= accuracy
     passes_so_far = np.logical_and.accumulate(passes)
     if not passes_so_far[0]:
         return math.inf
@@ -105,7 +105,7 @@ def estimate_rows_needed(
     # A few rows that happen to be right must not pass for certainty.
     rates = (n_right + _PRIOR_ROWS * n_expected_right / n_rows) / (n_rows + _PRIOR_ROWS)
     for growth in np.geomspace(_MIN_GROWTH, _MAX_GROWTH, _GROWTH_STEPS).tolist():
-        if (bound_accuracy(rates * n_rows * growth, n_rows * growth) >= accuracy).any():
+        if (accuracy_lower_bound(rates * n_rows * growth, n_rows * growth) >= accuracy).any():
             return math.ceil(growth * len(is_right))
     return None
 

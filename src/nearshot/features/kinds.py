@@ -151,14 +151,14 @@ def _infer_kind_from_text(
 
     are_numeric_codes = is_categorical and are_bare_numbers
     if encode_text and not are_numeric_codes and _is_free_text(texts, alone=alone):
-        warn_of_unread_figures(table, texts, read_as="sentences")
+        warn_of_unparsed_numbers(table, texts, read_as="sentences")
         return "text"
     if not is_categorical and len(spellings) > max(_MAX_UNSUSPICIOUS_LEVELS, len(texts) / 2):
-        warn_of_unread_figures(table, texts, read_as="categories")
+        warn_of_unparsed_numbers(table, texts, read_as="categories")
     return "category"
 
 
-def warn_of_unread_figures(table: Table, texts: pl.Series, read_as: str) -> None:
+def warn_of_unparsed_numbers(table: Table, texts: pl.Series, read_as: str) -> None:
     """Warn if most cells of `texts`, a column of `table`, look like numbers that did not parse.
 
     Such a cell is short, starts or ends with a digit, and has few letters, like "10 to 20".

@@ -17,7 +17,7 @@ from nearshot.features.kinds import (
     KINDS,
     infer_column_kind,
     refit_to_subset,
-    warn_of_unread_figures,
+    warn_of_unparsed_numbers,
 )
 from nearshot.notices import Notice, collect_notices, notify
 from nearshot.wording import format_list, quote, suggest_choice
@@ -173,7 +173,7 @@ def _sole_encoded_column(table: Table, *, encode_text: bool) -> EncodedColumn:
     (cells,) = table.columns.values()
     if table.form == "images":
         return EncodedColumn(kind="image", name=cells.name)
-    warn_of_unread_figures(table, cells.drop_nulls(), read_as="sentences")
+    warn_of_unparsed_numbers(table, cells.drop_nulls(), read_as="sentences")
     return EncodedColumn(kind="text", name=cells.name)
 
 

@@ -173,7 +173,7 @@ class Job:
         with self.lock:
             return self.goal.labels_for(share)
 
-    def check_label_file(self) -> list[Notice]:
+    def restore_label_file(self) -> list[Notice]:
         """Restore the file of labels if another program has replaced it, as a sync tool may.
 
         Return all the notices so far that tell the person of a replacement.

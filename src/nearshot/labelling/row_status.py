@@ -39,14 +39,14 @@ class RowStatus:
         return self.n_rows - self.n_open
 
     @cached_property
-    def is_offered(self) -> Array:
+    def can_be_offered(self) -> Array:
         """Return a mask of the rows that may be offered: not blank, labelled or skipped."""
         return np.asarray(self.is_open & (self.skip_stamps == 0))
 
     @cached_property
     def n_skipped(self) -> int:
         """Count the rows that were skipped and still have no label."""
-        return self.n_open - int(self.is_offered.sum())
+        return self.n_open - int(self.can_be_offered.sum())
 
 
 def read_row_status(store: LabelStore, is_blank: Array) -> RowStatus:

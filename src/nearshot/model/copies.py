@@ -176,7 +176,7 @@ def find_near_copies(x: Tensor, codes: Tensor, strata: Tensor) -> tuple[Tensor, 
     return leaders.where(has_other_clusters, own_index), reach
 
 
-def link_added_rows(x: Tensor, codes: Tensor, n_old: int, reach: Reach) -> list[int]:
+def find_earliest_near_copies(x: Tensor, codes: Tensor, n_old: int, reach: Reach) -> list[int]:
     """Return, for each row after the first `n_old`, the index of its earliest near-copy.
 
     That is the row's own index if it is no earlier row's near-copy. `x` holds the features, and

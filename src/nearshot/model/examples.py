@@ -20,9 +20,9 @@ from nearshot.model.copies import (
     UNKNOWN_REACH,
     Reach,
     are_repeats_natural,
+    find_earliest_near_copies,
     find_near_copies,
     group_means,
-    link_added_rows,
 )
 from nearshot.targets.coder import Coder, HeldOut
 
@@ -157,7 +157,7 @@ class Examples:
         # Each row is linked to itself or to an earlier row, so one pass in order finds the leaders.
         distance_x = self.layout.select_distance_features(x)
         links = self.first_of_group[self.group].tolist()
-        links += link_added_rows(distance_x, codes, len(self), self.reach)
+        links += find_earliest_near_copies(distance_x, codes, len(self), self.reach)
         for row, original in enumerate(originals.tolist()):
             linked_row = original if original < row else links[row]
             links[row] = links[linked_row]

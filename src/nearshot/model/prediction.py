@@ -134,7 +134,7 @@ class Prediction:
         scores = self.calibration(self.outputs)
         if self.blank is None:
             return scores
-        prior_scores = self.coder.prior_scores(self.model.examples.y).to(scores)
+        prior_scores = self.coder.blank_row_scores(self.model.examples.y).to(scores)
         return torch.where(self.blank[:, None], prior_scores, scores)
 
     @_CachedTensor
@@ -187,7 +187,9 @@ class Prediction:
         """
         columns = self.coder.uncertainty(self.scored_rows, level)
         if self.blank is not None:
-            for name, value in self.coder.prior_uncertainty(self.model.examples.y, level).items():
+            for name, value in self.coder.blank_row_uncertainty(
+                self.model.examples.y, level
+            ).items():
                 columns[name] = np.where(to_numpy(self.blank), value, columns[name])
         return columns
 

@@ -94,7 +94,7 @@ class PretrainedLearner:
 
     gain: Gain
     task: str
-    blank: Table
+    empty_table: Table
     """A table with the pretraining data's columns and no rows. Later rows are aligned with it."""
     settings: dict[str, Any]
     """The constants of the recipe on which the calibration rests."""
@@ -128,7 +128,7 @@ class PretrainedLearner:
         """
         saved = Contents({"kind": "learner", "task": self.task, "settings": self.settings})
         saved.header["gain"] = self.gain.model_dump()
-        put_table(saved, "blank", self.blank)
+        put_table(saved, "blank", self.empty_table)
         put_predictor(saved, self.featurizer, self.learner, self.coder, self.calibration)
         return saved
 
@@ -152,7 +152,7 @@ class PretrainedLearner:
         return cls(
             gain=gain,
             task=task,
-            blank=get_table(saved, "blank"),
+            empty_table=get_table(saved, "blank"),
             settings=dict(saved.header["settings"]),
             featurizer=featurizer,
             learner=learner,

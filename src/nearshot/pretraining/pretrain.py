@@ -199,7 +199,7 @@ def pretrain_learner(
     return PretrainedLearner(
         gain=gain,
         task=options.kind.task,
-        blank=replace(empty_table, source="", lines=None),
+        empty_table=replace(empty_table, source="", lines=None),
         settings=options.recipe.spec.model_dump(include={"embedding_temperature"}),
         featurizer=featurizer,
         learner=learner,

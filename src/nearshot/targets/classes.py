@@ -219,7 +219,7 @@ class ClassCoder(LabelCoder):
             raise InputError(f"{known}, not {format_list(unknown)}.")
         return type(self)(np.array(spellings, dtype=object)) if y.dtype == object else self
 
-    def respell(self, y: Array) -> Array:
+    def match_label_types(self, y: Array) -> Array:
         """Convert labels `y` that were read from a file as text to the type of the model's classes.
 
         If the model was fitted on the integers 1 and 2, then "1" becomes 1.
@@ -319,7 +319,7 @@ class ClassCoder(LabelCoder):
         confidence = self.probabilities(rows.scores).gather(1, rows.decided[:, None])
         return {CONFIDENCE: confidence[:, 0].cpu().numpy()}
 
-    def prior_scores(self, y: Tensor) -> Tensor:
+    def blank_row_scores(self, y: Tensor) -> Tensor:
         """Return the logits for a row with no features: the log of each class's share of `y`."""
         shares = y.bincount(minlength=self.channels).double() / max(1, len(y))
         return shares.clamp_min(1e-30).log()
@@ -418,7 +418,7 @@ CLASSES = TargetKind(
     notation=ClassCoder.notation,
     coder=ClassCoder,
     scorer=ClassScorer,
-    features=frozenset({"classes", "balanced", "promises", "new_classes"}),
+    capabilities=frozenset({"classes", "balanced", "promises", "new_classes"}),
 )
 
 

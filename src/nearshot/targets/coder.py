@@ -165,7 +165,7 @@ class Coder(ABC):
 
     # From values to codes
 
-    def respell(self, y: Array) -> Array:
+    def match_label_types(self, y: Array) -> Array:
         """Convert labels `y` that were read from a file as text to the type of the model's classes.
 
         If the model was fitted on the integers 1 and 2, then "1" becomes 1. This default changes
@@ -316,13 +316,13 @@ class Coder(ABC):
         """
 
     @abstractmethod
-    def prior_scores(self, y: Tensor) -> Tensor:
+    def blank_row_scores(self, y: Tensor) -> Tensor:
         """Return the logits, or the number, to predict for a row whose features are all empty.
 
         They come from the examples' encoded target values `y` alone, as class frequencies do.
         """
 
-    def prior_uncertainty(self, y: Tensor, level: float) -> dict[str, float]:
+    def blank_row_uncertainty(self, y: Tensor, level: float) -> dict[str, float]:
         """Return uncertainty columns, by name, for a row whose features are all empty.
 
         For a number they are the ends of an interval that holds the share `level` of the examples'

@@ -8,7 +8,7 @@ from nearshot.targets.coder import Coder
 from nearshot.targets.notation import Notation
 from nearshot.targets.scorer import Scorer
 
-Feature = Literal[
+Capability = Literal[
     "classes", "balanced", "link", "label_separator", "tolerance", "promises", "new_classes"
 ]
 """Something that only some kinds can go with.
@@ -27,7 +27,7 @@ class TargetKind:
     notation: Notation
     coder: type[Coder]
     scorer: type[Scorer]
-    features: frozenset[Feature]
+    capabilities: frozenset[Capability]
     estimator: Literal["classifier", "regressor"] = "classifier"
     """The estimator that `nearshot.load` opens a model of this kind as."""
     estimator_params: Mapping[str, object] = field(default_factory=dict, hash=False)
@@ -40,10 +40,9 @@ class TargetKind:
     Embeddings know topics. The outputs add what matters for this target, such as tone.
     """
 
-    def supports(self, feature: Feature) -> bool:
+    def supports(self, capability: Capability) -> bool:
         """Return whether this kind of target, such as classes or numbers, offers a capability.
 
-        `feature` names the capability, such as "balanced" for the option that weighs classes
-        equally. It is not an input feature.
+        An example of a `capability` is "balanced", for the option that weighs classes equally.
         """
-        return feature in self.features
+        return capability in self.capabilities

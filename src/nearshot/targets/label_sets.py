@@ -210,7 +210,7 @@ class LabelSetCoder(LabelCoder):
         self.encode(y)
         return self
 
-    def respell(self, y: Array) -> Array:
+    def match_label_types(self, y: Array) -> Array:
         """Convert label sets `y`, read from a file as text, to the type of the model's labels.
 
         If the model was fitted on integer labels, then {"1", "2"} becomes {1, 2}.
@@ -220,7 +220,7 @@ class LabelSetCoder(LabelCoder):
 
     def encode(self, y: Array) -> Array:
         """Return the label sets `y` as a Boolean (rows, labels) matrix. Refuse unknown labels."""
-        y = self.respell(self.notation.validate(y))
+        y = self.match_label_types(self.notation.validate(y))
         unknown = self.notation.labels_in(y) - set(self.labels.tolist())
         if unknown:
             raise self._unknown_label_error(min(unknown))
@@ -303,7 +303,7 @@ class LabelSetCoder(LabelCoder):
             confidence /= probability_of_any.clamp_min(1e-300)
         return {CONFIDENCE: confidence.clamp_max(1).to(rows.scores).cpu().numpy()}
 
-    def prior_scores(self, y: Tensor) -> Tensor:
+    def blank_row_scores(self, y: Tensor) -> Tensor:
         """Return the logits for a row with no features: each label's smoothed log odds in `y`."""
         return smoothed_log_odds(y.double().sum(dim=0), len(y))
 
@@ -432,7 +432,7 @@ LABEL_SETS = TargetKind(
     notation=LabelSetCoder.notation,
     coder=LabelSetCoder,
     scorer=LabelSetScorer,
-    features=frozenset({"classes", "balanced", "promises", "label_separator"}),
+    capabilities=frozenset({"classes", "balanced", "promises", "label_separator"}),
 )
 
 

@@ -334,11 +334,11 @@ class NumberCoder(Coder):
         lower, upper = rows.calibration.interval_bounds(rows.outputs[:, 0], rows.distances, level)
         return {LOWER: self.decode(lower), UPPER: self.decode(upper)}
 
-    def prior_scores(self, y: Tensor) -> Tensor:
+    def blank_row_scores(self, y: Tensor) -> Tensor:
         """Return the prediction for a row with no features: the mean of `y`, with shape (1,)."""
         return y.mean()[None]
 
-    def prior_uncertainty(self, y: Tensor, level: float) -> dict[str, float]:
+    def blank_row_uncertainty(self, y: Tensor, level: float) -> dict[str, float]:
         """Return the "lower" and "upper" ends of the interval for a row with no features.
 
         It lies round the mean of the examples' numbers `y`, and holds the share `level` of them.
@@ -513,7 +513,7 @@ NUMBERS = TargetKind(
     notation=NumberCoder.notation,
     coder=NumberCoder,
     scorer=NumberScorer,
-    features=frozenset({"link", "tolerance"}),
+    capabilities=frozenset({"link", "tolerance"}),
     estimator="regressor",
     # Herding neglects a number's extremes.
     selection_rule="variance-reduction",

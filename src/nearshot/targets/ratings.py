@@ -221,7 +221,7 @@ class RatingCoder(ClassCoder):
         """Tell the user the order of the levels of the target `name`."""
         notify(LevelsOrdered(name, " < ".join(map(quote, self.labels.tolist()))))
 
-    def respell(self, y: Array) -> Array:
+    def match_label_types(self, y: Array) -> Array:
         """Convert ratings `y` that were read from a file as text to the type of the model's levels.
 
         If the model was fitted on numbers, then "3.5" becomes 3.5.
@@ -229,7 +229,7 @@ class RatingCoder(ClassCoder):
         spellings = list(set(y.tolist()))
         numbers = parse_level_numbers(spellings) if self.labels.dtype.kind in "iuf" else None
         if not numbers:
-            return super().respell(y)
+            return super().match_label_types(y)
         number_of = dict(zip(spellings, numbers, strict=True))
         levels = np.array([number_of[spelling] for spelling in y.tolist()])
         return levels if (levels % 1).any() else levels.astype(self.labels.dtype)
@@ -401,7 +401,7 @@ RATINGS = TargetKind(
     notation=RatingCoder.notation,
     coder=RatingCoder,
     scorer=RatingScorer,
-    features=frozenset({"classes", "balanced", "promises"}),
+    capabilities=frozenset({"classes", "balanced", "promises"}),
     estimator_params={"ordered": True},
 )
 

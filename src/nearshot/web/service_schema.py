@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from nearshot import __version__
 from nearshot.data import limits
-from nearshot.data.output_columns import ACCEPTED, is_ranked_column
+from nearshot.data.output_columns import ACCEPTED, is_reason_or_evidence_column
 from nearshot.notices import collect_notices
 from nearshot.workflows.prediction_columns import MAX_REASONS, OutputOptions
 from nearshot.workflows.serving import ServedModel
@@ -151,7 +151,7 @@ def _describe_output_row(served: ServedModel) -> Schema:
     with collect_notices():
         required_columns = served.predict([], OutputOptions(), None).schema
         all_columns = served.predict([], every_option, None).schema
-    ranked_names = {name for name in all_columns if is_ranked_column(name)}
+    ranked_names = {name for name in all_columns if is_reason_or_evidence_column(name)}
     properties = {
         name: _describe_output_cell(dtype)
         for name, dtype in all_columns.items()

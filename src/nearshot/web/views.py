@@ -115,7 +115,7 @@ class Views:
 
     def _list_label_warnings(self) -> list[str]:
         """Return the warnings about saved labels and their file, for every view of the page."""
-        file_notices = self.job.check_label_file()
+        file_notices = self.job.restore_label_file()
         notices = [*self.background.notices, *file_notices]
         return [
             self.spell(notice.message_parts())

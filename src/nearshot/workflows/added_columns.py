@@ -84,7 +84,7 @@ def has_picked_column(frame: pl.DataFrame) -> bool:
     return PICKED in frame.columns and _mostly_holds(frame, PICKED, AT_RANDOM, TO_LEARN)
 
 
-def find_stale_columns(frame: pl.DataFrame) -> list[str]:
+def find_earlier_output_columns(frame: pl.DataFrame) -> list[str]:
     """Return the names of the columns that an earlier run surely added, which may be dropped.
 
     A run always adds either "source", or both "prediction" and "familiarity". Without those, any
@@ -99,8 +99,8 @@ def find_stale_columns(frame: pl.DataFrame) -> list[str]:
 def find_non_feature_columns(frame: pl.DataFrame) -> list[str]:
     """Return the names of the columns that an earlier run added, which a model must not read.
 
-    This needs less evidence than `find_stale_columns`, since it must work even if the user has
-    deleted some of the added columns. It also includes the column "picked".
+    This needs less evidence than `find_earlier_output_columns`, since it must work even if the user
+    has deleted some of the added columns. It also includes the column "picked".
     """
     candidates = _find_output_like_columns(frame)
     are_added = any(name.startswith((*_DISTINCTIVE_PREFIXES, SOURCE)) for name in candidates)
@@ -164,7 +164,7 @@ def append_output_columns(
     A column of the user's whose name a new one has is kept, with "input_" before its name. Both
     changes get a notice. The columns named in `protected` are never taken for an earlier run's.
     """
-    stale_columns = [name for name in find_stale_columns(cells) if name not in protected]
+    stale_columns = [name for name in find_earlier_output_columns(cells) if name not in protected]
     if stale_columns:
         notify(EarlierColumnsReplaced(stale_columns))
     stale_names = set(stale_columns)

@@ -21,7 +21,7 @@ from nearshot.targets.notation import Array
 from nearshot.workflows.added_columns import (
     append_output_columns,
     append_picked_column,
-    find_stale_columns,
+    find_earlier_output_columns,
 )
 from nearshot.workflows.datasets import LabelledDataset
 from nearshot.workflows.filling import RowValues, TargetFiller
@@ -133,7 +133,7 @@ def _fill_cells(
     cells, added = filler.fill(table, cells, row_values, added)
     if finished.answers:
         return append_output_columns(cells, added, labelled.target_columns)
-    return cells.drop(find_stale_columns(table.frame))
+    return cells.drop(find_earlier_output_columns(table.frame))
 
 
 def export_model(labelled: LabelledDataset, job: Job, path: Path) -> None:

@@ -13,7 +13,12 @@ from numpy.typing import NDArray
 from nearshot.data.cells import fold_case, format_cells
 from nearshot.data.label_sets import INDICATOR_VALUES
 from nearshot.data.lists import parse_bracketed_list
-from nearshot.data.output_columns import PREDICTION, is_output_column, only_in_rows, with_source
+from nearshot.data.output_columns import (
+    PREDICTION,
+    blank_out_other_rows,
+    is_output_column,
+    with_source,
+)
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.evaluation.audit import KnownLabels
@@ -81,7 +86,7 @@ class TargetFiller:
         table, y, has_label = self._read_labels(table, target_columns)
 
         is_blank = predictions[IS_BLANK].fill_null(False).to_numpy() & ~has_label
-        new_values = only_in_rows(predictions, ~is_blank)[PREDICTION]
+        new_values = blank_out_other_rows(predictions, ~is_blank)[PREDICTION]
         rows = RowValues(new_values, is_kept=has_label, is_given=has_label, is_predicted=~is_blank)
         filler = replace(self, target_columns=tuple(target_columns))
         cells, predictions = filler.fill(table, cells.with_columns(missing), rows, predictions)

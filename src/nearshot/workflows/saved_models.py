@@ -71,7 +71,7 @@ def extract_examples(model: Model, options: DataOptions) -> LabelledDataset:
 def read_labelled_for_model(path: Path, options: DataOptions, model: Model) -> LabelledDataset:
     """Read a file of labelled rows as the model's examples were read, with labels of their type."""
     labelled = read_like_examples(path, options, extract_examples(model, options))
-    return replace(labelled, y=model.examples.coder.respell(labelled.y))
+    return replace(labelled, y=model.examples.coder.match_label_types(labelled.y))
 
 
 def _find_model_target(model: Model, path: Path, requested: tuple[str, ...]) -> tuple[str, ...]:

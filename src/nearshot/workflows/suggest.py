@@ -20,7 +20,7 @@ from nearshot.model.model import Model
 from nearshot.notices import Notice, collect_notices, notify
 from nearshot.workflows.added_columns import (
     append_picked_column,
-    find_stale_columns,
+    find_earlier_output_columns,
     has_picked_column,
 )
 from nearshot.workflows.datasets import LabelledDataset
@@ -113,8 +113,8 @@ def suggest_rows(
     # An earlier prediction would sway the person, and a label that agreed with it would not count.
     # So the target is written as it was read, without those, and their columns are dropped.
     frame = frame.with_columns(cells.columns[name] for name in labelled.target_columns)
-    frame = frame.drop(find_stale_columns(cells.frame))
-    if at_random and _report_unfair_sample(labelled, candidate_rows):
+    frame = frame.drop(find_earlier_output_columns(cells.frame))
+    if at_random and _is_sample_unfair(labelled, candidate_rows):
         rows_keeping_marks = np.empty(0, dtype=np.int64)
     else:
         # A random row that was skipped keeps its mark, or the rest would pass for a fair sample.
@@ -178,7 +178,7 @@ def _fit_picking_model(pool: Pool, labelled: LabelledDataset) -> Model | None:
     return model
 
 
-def _report_unfair_sample(labelled: LabelledDataset, unlabelled_rows: RowIndices) -> bool:
+def _is_sample_unfair(labelled: LabelledDataset, unlabelled_rows: RowIndices) -> bool:
     """Return whether the rows drawn at random earlier are unrepresentative of `unlabelled_rows`.
 
     They are if some of them were left without a label, or if they are distributed unlike the rows

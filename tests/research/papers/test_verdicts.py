@@ -68,7 +68,7 @@ PAPERS = {
         run_once={"family", "long_flow", "landscape"},
     ),
     "multiclass-one-nn": TinyPaper(
-        sizes={"haste": 10**6, "digit_haste": 10**6, "most_seeds": 2, "prompts": 2000},
+        sizes={"haste": 10**6, "reported_runs_speed_up": 10**6, "most_seeds": 2, "prompts": 2000},
         must_hold={"error-bound", "certificate", "argmax-beats-rounding"},
         not_judged={"scaling-identity"},
         run_once={"scaling", "heads", "bounds"},

@@ -21,7 +21,7 @@ from nearshot.labelling.proof.check_plan import (
     plan_fewest_draws,
     risk_of_check,
 )
-from nearshot.labelling.proof.check_sample import correct_class_counts, extend_draws_to_pool
+from nearshot.labelling.proof.check_sample import estimate_counts_from_check, extend_draws_to_pool
 from nearshot.labelling.proof.outlook import Outlook
 from nearshot.labelling.proof.proof_state import ProofState, count_allowed_mistakes
 from nearshot.labelling.proof.saved_check import SavedCheck
@@ -171,7 +171,7 @@ class AccuracyGoal(Goal):
             picked = teacher.pick(n_more) if with_model else teacher.pick_without_model(n_more, [])
             rows += [row for row in picked if row not in rows]
         if not rows:
-            rows = np.flatnonzero(state.is_offered)[:n].tolist()
+            rows = np.flatnonzero(state.can_be_offered)[:n].tolist()
         return rows
 
     def _find_copies_to_teach(self) -> list[int]:
@@ -187,12 +187,12 @@ class AccuracyGoal(Goal):
         rows = []
         for common_row in np.flatnonzero(n_wanted > 1).tolist():
             copies = np.flatnonzero(first_copies == common_row)
-            n_done = int((~state.is_offered[copies]).sum())
+            n_done = int((~state.can_be_offered[copies]).sum())
             n_missing = int(n_wanted[common_row]) - n_done
             is_due = n_done > 0 or state.n_asked >= _LABELS_BEFORE_COPIES
             if is_due and n_missing > 0:
                 copies = shuffle_rows(self.pool.keys, copies, self.store.settings["seed"])
-                rows += copies[state.is_offered[copies]][:n_missing].tolist()
+                rows += copies[state.can_be_offered[copies]][:n_missing].tolist()
         return rows
 
     # Frozen predictions and random rows
@@ -267,7 +267,9 @@ class AccuracyGoal(Goal):
         notation = self.store.kind.notation
         if not state.findings or state.findings.has_pending_draws:
             return None
-        return correct_class_counts(state.findings, notation, classes, n_labelled, state.n_open)
+        return estimate_counts_from_check(
+            state.findings, notation, classes, n_labelled, state.n_open
+        )
 
     # Estimating
 
@@ -284,7 +286,7 @@ class AccuracyGoal(Goal):
             predictions = teacher.current_predictions()
             state = self.proof_state()
             tolerance = self.current_tolerance()
-            risk = risk_of_check(self._history.next_number)
+            risk = risk_of_check(self._history.n_used_checks)
             is_new = teacher.new_row_mask()[self.pool.first_copy]
 
         answers = live_answers
@@ -363,12 +365,12 @@ class AccuracyGoal(Goal):
         """
         state = self.proof_state()
         tolerance = self.current_tolerance()
-        rows = np.flatnonzero(state.is_offered)
+        rows = np.flatnonzero(state.can_be_offered)
         error_probabilities = answers.error_probabilities(tolerance)[rows]
         # Ties go by the rows' contents, so that the order of the input does not matter.
         order = np.lexsort([self.pool.keys[rows], error_probabilities])
 
-        number = self._history.next_number
+        number = self._history.n_used_checks
         risk = risk_of_check(number)
         max_undetected = outlook.plan_max_undetected(state.allowed)
         cut_at = find_cheapest_check(error_probabilities[order], max_undetected, risk).cut_at
@@ -429,7 +431,7 @@ class AccuracyGoal(Goal):
             return state.n_open - allowed
         if not (outlook and outlook.is_worth_showing):
             return state.add_cost_of_skips(quickest.n_labels) if quickest else None
-        risk = risk_of_check(self._history.next_number)
+        risk = risk_of_check(self._history.n_used_checks)
         n_labels_anew = max(1, outlook.forecast_labels(allowed, risk))
         if quickest and not _is_worth_restarting(quickest.n_labels, n_labels_anew):
             return state.add_cost_of_skips(quickest.n_labels)

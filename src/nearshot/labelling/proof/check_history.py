@@ -47,7 +47,7 @@ class CheckHistory:
         return self._checks[-1].check.id + 1 if self._checks else 1
 
     @property
-    def next_number(self) -> int:
+    def n_used_checks(self) -> int:
         """Count the job's checks so far, leaving out a last one that no label has touched.
 
         A check is an audit of the predictions on random rows. All of a job's checks share one small

@@ -28,7 +28,7 @@ def extend_draws_to_pool(findings: Findings, pool: Pool) -> RowIndices:
     return sample[sample >= 0]
 
 
-def correct_class_counts(
+def estimate_counts_from_check(
     findings: Findings, notation: Notation, classes: list[str], n_labelled: Array, n_open: int
 ) -> Array:
     """Estimate how many rows have each class, from predictions corrected by a random sample.

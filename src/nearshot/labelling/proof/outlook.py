@@ -78,11 +78,11 @@ class Outlook:
         of them has a prediction. `is_new` is a mask of the rows of which no copy is labelled or
         skipped. `tolerance` is how far off a predicted number may be.
         """
-        is_counted = status.is_offered & answers.has_answer
+        is_counted = status.can_be_offered & answers.has_answer
         if not is_counted.any():
             return None
         probabilities = answers.error_probabilities(tolerance)[is_counted]
-        n_offered = status.is_offered.sum()
+        n_offered = status.can_be_offered.sum()
 
         warnings = []
         has_enough_rows = min(status.n_labelled, n_offered) >= _MIN_ROWS_TO_WARN

@@ -88,7 +88,7 @@ class ProofState(RowStatus):
         Otherwise it is "checking" while the predictions are audited on random rows, and "teaching"
         while labels go to improve the model.
         """
-        has_rows_to_offer = self.is_offered.any() or len(self._skipped_before_check) > 0
+        has_rows_to_offer = self.can_be_offered.any() or len(self._skipped_before_check) > 0
         if self.is_proved or not has_rows_to_offer:
             return "finished"
         return "checking" if self.active else "teaching"
@@ -102,7 +102,7 @@ class ProofState(RowStatus):
         """
         if not self.active:
             return np.zeros(0, dtype=np.int64)
-        return np.flatnonzero(self.is_offered & ~self.active.matched.is_frozen)
+        return np.flatnonzero(self.can_be_offered & ~self.active.matched.is_frozen)
 
     def rows_to_mend(self, findings: Findings) -> RowIndices:
         """Return the positions of the rows to label by hand after an audit's random sample.
@@ -111,9 +111,9 @@ class ProofState(RowStatus):
         first, since each counts as a mistake until it is labelled. Then come the others, the least
         sure first.
         """
-        is_offered = findings.is_open & ~findings.is_skipped
-        uncovered = findings.rows[is_offered & ~findings.is_covered][::-1]
-        covered = findings.rows[is_offered & findings.is_covered][::-1]
+        can_be_offered = findings.is_open & ~findings.is_skipped
+        uncovered = findings.rows[can_be_offered & ~findings.is_covered][::-1]
+        covered = findings.rows[can_be_offered & findings.is_covered][::-1]
         return np.concatenate([self.unfrozen_rows, uncovered, self._skipped_before_check, covered])
 
     def add_cost_of_skips(self, n_labels: int) -> int:
@@ -124,7 +124,7 @@ class ProofState(RowStatus):
         """
         skip_rate = self.n_skipped / max(self.n_skipped + self.n_asked, _MIN_ROWS_FOR_SKIP_RATE)
         lengthened = round(n_labels * (1 + _LABELS_PER_SKIP * skip_rate))
-        return max(n_labels, min(lengthened, int(self.is_offered.sum())))
+        return max(n_labels, min(lengthened, int(self.can_be_offered.sum())))
 
     def find_quickest_check(self, allowed: int) -> CheckForecast | None:
         """Return the saved check that needs fewest labels to prove at most `allowed` mistakes.

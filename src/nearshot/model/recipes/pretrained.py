@@ -76,7 +76,7 @@ class _PretrainedRecipe(Default):
         (row, feature).
         """
         self._refuse_changed_column_kinds(overrides)
-        table = align_columns(table, self.pretrained.blank, "the pretrained learner")
+        table = align_columns(table, self.pretrained.empty_table, "the pretrained learner")
         self._refuse_unknown_columns(table)
         featurizer = self.pretrained.featurizer.with_encoder_locations(encoder)
         return table, featurizer, featurizer.transform(table, embedder)
@@ -98,7 +98,7 @@ class _PretrainedRecipe(Default):
 
     def _refuse_unknown_columns(self, table: Table) -> None:
         """Raise `InputError` if `table` has named columns that pretraining lacked, IDs aside."""
-        known_columns = self.pretrained.blank
+        known_columns = self.pretrained.empty_table
         if not table.form == known_columns.form == "named":
             return
         unknown = [name for name in table.frame.columns if known_columns.find_column(name) is None]

@@ -15,7 +15,9 @@ PAPER = Paper(
     "Neighbor in Context.",
     scales={
         "quick": Scale(
-            sizes=MulticlassSizes(haste=50, digit_haste=40, most_seeds=3, prompts=20_000),
+            sizes=MulticlassSizes(
+                haste=50, reported_runs_speed_up=40, most_seeds=3, prompts=20_000
+            ),
             differences="Runs take 40 to 50 times fewer steps, each that much larger, with at most "
             "3 seeds. Such large steps can throw a noisy start clear of where the paper's would "
             f"stick. {_UNSTATED_NOTE}",

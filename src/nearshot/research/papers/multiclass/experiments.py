@@ -63,7 +63,7 @@ class MulticlassSizes(Settings):
 
     haste: int = 10
     """The speed-up of training: steps are this many times fewer than the paper's, and larger."""
-    digit_haste: int = 1
+    reported_runs_speed_up: int = 1
     """The speed-up for the noisy starts and the losses, whose exact results the paper reports."""
     most_seeds: int = 8
     """A cap on the number of seeds, which each experiment otherwise chooses for itself."""
@@ -201,7 +201,7 @@ def run_noisy_start(lab: Lab[MulticlassSizes]) -> dict[int, Any]:
     """
     task = _make_task(N_CLASSES)
     n_levels = len(START_NOISES)
-    plan = _make_plan(lab, paper_steps=40_000, n_seeds=6, speed_up=lab.sizes.digit_haste)
+    plan = _make_plan(lab, paper_steps=40_000, n_seeds=6, speed_up=lab.sizes.reported_runs_speed_up)
     plan["seeds"] = tuple(
         n_levels * seed + level for seed in plan["seeds"] for level in range(n_levels)
     )
@@ -227,11 +227,11 @@ def run_losses(lab: Lab[MulticlassSizes]) -> dict[str, Any]:
 
     Return the training curves and final scores, by the loss's name.
     """
-    plan = _make_plan(lab, paper_steps=40_000, n_seeds=3, speed_up=lab.sizes.digit_haste)
+    plan = _make_plan(lab, paper_steps=40_000, n_seeds=3, speed_up=lab.sizes.reported_runs_speed_up)
     return {loss: _train_and_summarise(lab, loss, loss=loss, **plan) for loss in LOSSES}
 
 
-def run_heads(lab: Lab[MulticlassSizes]) -> dict[str, Any]:
+def run_decoders(lab: Lab[MulticlassSizes]) -> dict[str, Any]:
     """Compare two ways to read a class from the output of an attention layer with fixed weights.
 
     In "argmax", labels are centred one-hot vectors, and the largest output wins. In "rounding",
@@ -348,6 +348,6 @@ EXPERIMENTS = {
     "class_count": run_class_count,
     "noisy_start": run_noisy_start,
     "losses": run_losses,
-    "heads": run_heads,
+    "heads": run_decoders,
     "bounds": run_bounds,
 }
