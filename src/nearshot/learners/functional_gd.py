@@ -100,6 +100,8 @@ class FunctionalGD(AdditiveLearner):
         anchors: NonNegativeInt = 0
         """The number of anchors."""
 
+    spec: Spec
+
     anchor_x: Tensor
     anchor_y: Tensor
     anchor_weight: Tensor
@@ -275,6 +277,7 @@ class FunctionalGD(AdditiveLearner):
         once, for all the layers.
         """
         matrix = self.attention_matrix(x, keys)
+        assert self.spec.preconditioner is not None
         mu = self.decay if self.spec.preconditioner == "decay" else self.spec.preconditioner
         # (wK + μI)⁻¹ d = (K + μ/w)⁻¹ (d/w), whose matrix is symmetric unless K is normalised.
         system = matrix + torch.diag_embed(mu / weight[..., 0])

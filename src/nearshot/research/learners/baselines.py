@@ -48,6 +48,8 @@ class NearestNeighbours(Learner):
 
         k: PositiveInt = 1
 
+    spec: Spec
+
     def predict(self, state: Context, x: Tensor) -> Tensor:
         """Return the mean label of the k examples in `state` that are nearest to each query."""
         k = min(self.spec.k, state.x.shape[-2])
@@ -67,6 +69,8 @@ class KernelSmoother(Learner):
         bandwidth: PositiveFloat = 1.0
         """h in exp(−‖x − x′‖²/2h²)."""
 
+    spec: Spec
+
     def predict(self, state: Context, x: Tensor) -> Tensor:
         """Return the kernel-weighted mean of the labels in `state` for each query."""
         kernel = _gaussian_kernel(self.spec.bandwidth)
@@ -81,6 +85,8 @@ class KernelRidge(Learner):
 
         bandwidth: PositiveFloat = 1.0
         alpha: PositiveFloat = 0.1
+
+    spec: Spec
 
     def condition(self, context: Context) -> Context:
         """Return the examples, with the dual coefficients (K + αI)⁻¹y in place of their labels."""
@@ -111,6 +117,8 @@ class Ridge(_LinearBaseline):
         alpha: NonNegativeFloat = 0.0
         """Zero gives the least-squares solution of smallest norm."""
 
+    spec: Spec
+
     def condition(self, context: Context) -> Tensor:
         """Return the ridge weights for the examples, in closed form: (..., dim, channel)."""
         x, y = context.x, context.y
@@ -128,6 +136,8 @@ class GradientDescent(_LinearBaseline):
         steps: PositiveInt = 1
         learning_rate: PositiveFloat = 0.5
 
+    spec: Spec
+
     def condition(self, context: Context) -> Tensor:
         """Return the weights after the gradient steps, starting from zero: (..., dim, channel)."""
         covariance, correlation = _second_moments(context)
@@ -144,6 +154,8 @@ class Lasso(_LinearBaseline):
         """The strength of the penalty."""
 
         alpha: PositiveFloat = 0.1
+
+    spec: Spec
 
     def condition(self, context: Context) -> Tensor:
         """Return the lasso's weights, found by cyclic coordinate descent: (..., dim, channel)."""
@@ -177,6 +189,8 @@ class LogisticRegression(Learner):
 
         alpha: PositiveFloat = 1.0
         """The inverse of scikit-learn's C."""
+
+    spec: Spec
 
     def condition(self, context: Context) -> Tensor:
         """Return the weights, found by a damped Newton's method: (..., dim, channel)."""

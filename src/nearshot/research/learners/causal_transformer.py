@@ -29,6 +29,8 @@ class CausalTransformer(Learner):
         longest_context: PositiveInt = 128
         """It learns an embedding for each position, up to this many examples."""
 
+    spec: Spec
+
     def __init__(self, spec: Spec, shape: Shape) -> None:
         super().__init__(spec, shape)
         check_heads(spec.width, spec.heads)

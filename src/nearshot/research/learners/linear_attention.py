@@ -24,6 +24,8 @@ class LinearAttention(Learner):
 
         layers: PositiveInt = 1
 
+    spec: Spec
+
     def __init__(self, spec: Spec, shape: Shape) -> None:
         super().__init__(spec, shape)
         width = shape.dim + shape.channels

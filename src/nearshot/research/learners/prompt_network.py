@@ -22,6 +22,8 @@ class PromptNetwork(Learner):
         learning_rate: PositiveFloat = 0.03
         weight_decay: NonNegativeFloat = 0.01
 
+    spec: Spec
+
     def condition(self, context: Context) -> list[Tensor]:
         """Train a separate network on each prompt's squared error, and return their parameters.
 

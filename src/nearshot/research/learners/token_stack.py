@@ -38,6 +38,8 @@ class TokenStack(Learner):
         normalize: bool = True
         """Whether attention weights sum to 1, or are divided by the number of examples."""
 
+    spec: Spec
+
     def __init__(self, spec: Spec, shape: Shape) -> None:
         super().__init__(spec, shape)
         latent = spec.latent

@@ -27,6 +27,8 @@ class Transformer(Learner):
         first_mlp: bool = True
         """Put an MLP before the first attention, as Oko et al. do. A plain transformer has none."""
 
+    spec: Spec
+
     def __init__(self, spec: Spec, shape: Shape) -> None:
         super().__init__(spec, shape)
         check_heads(spec.width, spec.heads)

@@ -25,6 +25,8 @@ class FunctionTask(Task):
         noise: NonNegativeFloat = 0.0
         """The standard deviation of the normal noise that is added to the function's values."""
 
+    spec: Spec
+
     def apply_random_functions(self, x: Tensor, generator: Generator) -> Tensor:
         """Draw one function for each prompt, and return its values at that prompt's inputs.
 
@@ -70,6 +72,8 @@ class LinearRegression(FunctionTask):
         distinct_tasks: int | None = Field(default=None, ge=1, le=10**6)
         """Draw every prompt's weights from one fixed pool of this size."""
 
+    spec: Spec
+
     def apply_random_functions(self, x: Tensor, generator: Generator) -> Tensor:
         """Return ⟨w, x⟩ for each input, with one random weight vector w for each prompt.
 
@@ -111,6 +115,8 @@ class NoisyLinearRegression(LinearRegression):
 
         noise: NonNegativeFloat = 0.5
 
+    spec: Spec
+
 
 class SparseRegression(FunctionTask):
     """Linear regression in which only a few weights, which vary by prompt, are not zero."""
@@ -126,6 +132,8 @@ class SparseRegression(FunctionTask):
             if self.nonzero > self.dim:
                 raise ValueError("nonzero cannot exceed dim")
             return self
+
+    spec: Spec
 
     def apply_random_functions(self, x: Tensor, generator: Generator) -> Tensor:
         """Return ⟨w, x⟩, where each prompt's w is normal on a few random coordinates, else zero."""
@@ -154,6 +162,8 @@ class LinearClassification(FunctionTask):
 
         classes: int = Field(default=2, ge=2)
 
+    spec: Spec
+
     @property
     def shape(self) -> Shape:
         """Return the size of an input, and that of a label, which has an entry for each class."""
@@ -171,6 +181,8 @@ class ReluNetwork(FunctionTask):
         """The common settings, and the number of hidden units."""
 
         width: int = Field(default=16, ge=1, le=4096)
+
+    spec: Spec
 
     def apply_random_functions(self, x: Tensor, generator: Generator) -> Tensor:
         """Return the output at `x` of a new network with normal weights for each prompt."""
@@ -190,6 +202,8 @@ class DecisionTree(FunctionTask):
         """The common settings, and the depth of the tree."""
 
         depth: int = Field(default=3, ge=1, le=12)
+
+    spec: Spec
 
     def apply_random_functions(self, x: Tensor, generator: Generator) -> Tensor:
         """Return the value of the leaf that each input reaches, in a new tree for each prompt."""
@@ -236,6 +250,8 @@ class Mixture(FunctionTask):
             if unknown:
                 raise ValueError(f"{min(unknown)!r} is not one of {', '.join(REGRESSION_TASKS)}")
             return self
+
+    spec: Spec
 
     def apply_random_functions(self, x: Tensor, generator: Generator) -> Tensor:
         """Return each prompt's values at `x`, under a function from a randomly chosen family.

@@ -26,6 +26,8 @@ class GaussianProcess(Task):
         inputs: Literal["cube", "sphere"] = "cube"
         """Whether inputs are uniform in [−1, 1]ᵈ, or on the unit sphere."""
 
+    spec: Spec
+
     def sample(self, batch: int, n_context: int, n_query: int, *, generator: Generator) -> Episode:
         """Sample `batch` prompts, each labelled by a new function from the Gaussian process.
 

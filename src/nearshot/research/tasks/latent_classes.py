@@ -111,6 +111,8 @@ class Quadrants(LatentClasses):
         dim: int = Field(default=2, ge=2)
         classes: int = Field(default=20, ge=_N_QUADRANTS)
 
+    spec: Spec
+
     def _sample_latent(self, x: Tensor, embeddings: Tensor, generator: Generator) -> Tensor:
         """Return, for each input in `x`, the embedding of the class assigned to its quadrant.
 
@@ -131,6 +133,8 @@ class Bumps(LatentClasses):
 
         dim: PositiveInt = 10
         classes: int = Field(default=25, ge=_N_BUMPS)
+
+    spec: Spec
 
     def _sample_latent(self, x: Tensor, embeddings: Tensor, generator: Generator) -> Tensor:
         """Draw five Gaussian bumps for each prompt, and return their sum at `x`.

@@ -39,6 +39,8 @@ class SingleIndex(Task):
                 raise ValueError("rank cannot exceed dim, nor lowest_degree highest_degree")
             return self
 
+    spec: Spec
+
     @cached_property
     def subspace(self) -> Tensor:
         """Return an orthonormal basis, (dim, rank), of the task's fixed random subspace.

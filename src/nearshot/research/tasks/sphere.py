@@ -31,6 +31,8 @@ class Sphere(Task):
         """If given, prompts are those of the paper's shifted test set: the query coincides with one
         example, and any other within this squared distance of it is negated."""
 
+    spec: Spec
+
     @property
     def shape(self) -> Shape:
         """Return the size of an input and the size of a label.
@@ -73,6 +75,7 @@ class Sphere(Task):
         Any other example within the squared distance `margin` of the query goes from x to −x.
         Returns the examples' new inputs, (prompt, example, dim), and the queries, (prompt, 1, dim).
         """
+        assert self.spec.margin is not None
         batch, n_context, _ = x.shape
         chosen = torch.randint(n_context, (batch, 1, 1), generator=generator)
         queries = x.take_along_dim(chosen, dim=1)
