@@ -61,7 +61,7 @@ class Calibration:
 
         The score, a logit or a predicted number, is slope · output + offset, and both broadcast
         against `outputs`. An explanation multiplies its parts of the raw output by the slope, so
-        that they add up to the score. This default is the identity.
+        that they add up to the score. This default ignores `outputs`, and returns (1.0, 0.0).
         """
         return 1.0, 0.0
 
@@ -69,7 +69,7 @@ class Calibration:
         """Return the change in the calibrated score per unit change in the raw output.
 
         The change is measured from `origin`, the output of a reference row, to each of `outputs`.
-        This default is the slope that `slope_and_offset` gives.
+        This default ignores `origin`, and returns the slope that `slope_and_offset` gives.
         """
         return self.slope_and_offset(outputs)[0]
 

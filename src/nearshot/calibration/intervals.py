@@ -47,8 +47,8 @@ class TooFewForInterval(Notice):
 def _no_size_factors() -> Tensor:
     """Return a table of (number of examples, factor on the errors) whose only factor is 1.
 
-    It is the default for `ConformalIntervals.by_size`, and makes intervals equally wide for any
-    number of examples.
+    The table is the one row [1, 1]. It is the default for `ConformalIntervals.by_size`, and makes
+    intervals equally wide for any number of examples.
     """
     return torch.ones(1, 2).double()
 
@@ -81,8 +81,8 @@ class ConformalIntervals(Calibration):
         """Fit conformal prediction intervals to held-out `outputs` and their `errors`.
 
         The errors are signed, and `distances` says how far each row lies from the other examples.
-        All three are (row,). `prior` sets how the intervals widen with the distance and with the
-        output.
+        All three are (row,). The absolute errors are multiplied by `prior.inflation`, divided by a
+        scale that depends on the row's distance and output as `prior` allows, and stored sorted.
         """
         # If all the distances are zero, dividing by infinity takes them out of account.
         typical_distance = distances.mean().item() or math.inf
@@ -102,7 +102,8 @@ class ConformalIntervals(Calibration):
 
         `link` is the transform of the target, such as a logarithm, that the learner was fitted to.
         The stored errors and the held-out `outputs` must be on that scale. `y` holds the same rows'
-        true targets in their original units.
+        true targets in their original units. From these, the copy stores a correction for the bias
+        of inverting the link, and the mean transformed target.
         """
         return replace(
             self,
@@ -169,7 +170,8 @@ class ConformalIntervals(Calibration):
         """Return a copy whose intervals suit a learner that is given `n_examples` examples.
 
         The stored errors are multiplied by a factor from `by_size`, the table of relative error for
-        each number of examples. It is interpolated against the logarithm of that number.
+        each number of examples. It is interpolated against the logarithm of that number. The copy's
+        table is reset to 1.
         """
         sizes, factors = self.by_size.mT.tolist()
         factor = float(np.interp(math.log(n_examples), np.log(sizes), factors))
@@ -181,8 +183,9 @@ class ConformalIntervals(Calibration):
         """Return the two ends of each row's prediction interval, in the target's original units.
 
         The learner's raw `outputs` and the rows' `distances` from the examples are (row,). `level`
-        is the wanted coverage, such as 0.9. The upper end is raised to the predicted mean if it
-        falls short of it, as it can for a skewed target.
+        is the wanted coverage, such as 0.9. The ends, (lower, upper), are output ± a quantile of
+        the held-out errors, scaled for the row. If the learner fits a transform of the target, they
+        are mapped back, and the upper is raised to at least the predicted mean.
         """
         half_width = self._error_quantile(level) * self._relative_scale(outputs, distances)
         lower, upper = outputs - half_width, outputs + half_width
@@ -196,7 +199,8 @@ class ConformalIntervals(Calibration):
 
         It is the conformal quantile of the held-out errors, each of which has been divided by its
         row's expected relative size. If they are too few for that, warn the user and use Student's
-        t. Raise `InputError` unless `level` is between 0 and 1.
+        t quantile times their root mean square, or the largest error if that is more. Raise
+        `InputError` unless `level` is between 0 and 1.
         """
         if not 0 < level < 1:
             raise InputError(f"The level must lie between 0 and 1, such as 0.9, not {level}.")

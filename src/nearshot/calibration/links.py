@@ -39,7 +39,7 @@ class Link(NamedTuple):
         """Build the transform `name` (identity, square root or logarithm) for the targets `y`.
 
         None of `y` may be negative. If some are zero, the smallest positive one is added before the
-        logarithm is taken.
+        logarithm is taken. Beyond the largest of `y`, the transform goes on as a straight line.
         """
         positive = y[y > 0] if y.any() else y.new_ones(1)
         has_zeros = not y.all()
@@ -73,7 +73,11 @@ class Link(NamedTuple):
         return curved + (y - capped) / self._inverse_slope_at_top
 
     def inverse(self, latent: Tensor) -> Tensor:
-        """Undo the root or logarithm: map the values `latent` back to targets, never negative."""
+        """Undo the root or logarithm: map the values `latent` back to targets, never negative.
+
+        The identity only clips at zero. The others go on as a straight line beyond `top`, the
+        largest target among the examples.
+        """
         if self.power == 1:
             return latent.clamp_min(0)
         latent_top = self(torch.tensor(self.top, dtype=torch.float64)).to(latent)
@@ -95,7 +99,7 @@ class Link(NamedTuple):
         `outputs` are held-out predictions of the root or logarithm of the targets `y`. Simply
         inverting them gives medians, which fall short of a skewed target's total. `self.mean`
         corrects that by averaging the inverses of output ± spread. The spread is found by
-        bisection, up to twice the root-mean-square error.
+        bisection, up to twice the root-mean-square error. For the identity it is 0.
         """
         if self.power == 1:
             return 0.0

@@ -50,12 +50,14 @@ class SharedLogistic(Calibration):
     def fit(cls, outputs: Tensor, y: Tensor, prior: CalibrationPrior) -> tuple[Self, float]:
         """Fit one logistic calibration for all the labels, and return it with its loss.
 
-        It also holds the threshold above which a label is predicted. `outputs` are held-out outputs
-        and `y` the true 0/1 labels, both (row, label). The loss is the negative log posterior, up
-        to a constant.
+        A label's logit is linear in its output, its log odds among the examples and the row's
+        largest output. The result also holds the logit from which a label is predicted. `outputs`
+        are held-out outputs and `y` the true 0/1 labels, both (row, label). The loss is the
+        negative log posterior, up to a constant.
 
-        Set `prior.frequency_sd` to None for a learner that copies its nearest example's labels. The
-        logit then depends on the label's own output alone, and the copied labels are predicted.
+        Of `prior`, only `frequency_sd` is read. Set it to None for a learner that copies its
+        nearest example's labels. The logit then depends on the label's own output alone, and the
+        copied labels are predicted.
         """
         outputs = outputs.double()
         y = y.double()
@@ -96,6 +98,7 @@ class SharedLogistic(Calibration):
 def smoothed_log_odds(counts: Tensor, n_rows: int) -> Tensor:
     """Return the smoothed log odds that a row has each label, given its `counts` in `n_rows` rows.
 
+    Four imagined rows of one label each are added, shared evenly among the labels (at least two).
     `counts` and the result are (..., label).
     """
     imagined_count = _SMOOTHING_ROWS / max(2, counts.shape[-1])
@@ -113,7 +116,10 @@ def _fit_logistic_regression(inputs: Tensor, truth: Tensor) -> tuple[Tensor, flo
     prior_precision = inputs.new_tensor(_WEIGHT_SDS) ** -2
 
     def loss(weights: Tensor) -> LossExpansion:
-        """Return the logistic regression's negative log posterior, gradient and Hessian."""
+        """Return the logistic regression's negative log posterior, gradient and Hessian.
+
+        They are taken at `weights`, the four regression coefficients.
+        """
         logits = inputs @ weights
         probabilities = logits.sigmoid()
         offset = weights - prior_mean
@@ -131,8 +137,8 @@ def _choose_threshold(logits: Tensor, truth: Tensor) -> float:
 
     `logits` and the 0/1 `truth` are held out, with an entry for each pair of a row and a label. For
     calibrated probabilities, the best threshold is half the best F1 (Lipton et al.). That is far
-    steadier than the threshold that happens to score best on these rows. With few true labels, it
-    is shrunk toward a default.
+    steadier than the threshold that happens to score best on these rows. It is averaged with a
+    default of 0.3, which weighs as much as 10 true labels, and returned as a logit.
     """
     true_positives = truth[logits.argsort(descending=True)].cumsum(dim=0)
     n_given = torch.arange(1, len(truth) + 1, device=truth.device)

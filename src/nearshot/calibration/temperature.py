@@ -40,7 +40,8 @@ class TemperatureScaling(Calibration):
 
         `outputs` are held-out outputs, (row, class), and `labels` are those rows' true classes.
         `counts` is the number of examples of each class, and the bias is a multiple of their log
-        frequencies. The loss is the negative log posterior under `prior`, up to a constant.
+        frequencies, or zero if `prior.frequency_sd` is None. The loss is the negative log posterior
+        under `prior`, up to a constant.
         """
         outputs = outputs.double()
         if prior.frequency_sd:
@@ -86,8 +87,10 @@ class TemperatureScaling(Calibration):
     def slope_and_offset(self, outputs: Tensor) -> tuple[Tensor | float, Tensor]:
         """Return the slope and offset for which each row's logits are slope · output + offset.
 
-        The slope is the temperature, which multiplies here. If `softening` is set, it is lower for
-        a row whose top class is far ahead of the second.
+        The slope is the temperature, which multiplies here. If `softening` is set, it is divided
+        for each row by √(a + b · gap), for `softening` = (a, b) and the gap between the row's top
+        two centred outputs. The offset is bias − slope · `usual`, the output that says nothing
+        about a row.
         """
         usual = self.usual.to(outputs)
         slope = self.temperature * _softening_factor(outputs - usual, self.softening)
@@ -97,9 +100,11 @@ class TemperatureScaling(Calibration):
 def uninformed_prediction(counts: Tensor, prior: CalibrationPrior) -> tuple[Tensor, Tensor]:
     """Return the output and the log probabilities for a row of which nothing is known.
 
-    Both are (class,), and come from the `counts` of examples in each class, smoothed as `prior`
-    says. The output is the classes' frequencies minus 1/K, for K classes, which is the mean of the
-    examples' label vectors.
+    Both are (class,), and come from the `counts` of examples in each class, smoothed by sharing out
+    `prior.even_rows` more, or else raised to at least 1. The output is the classes' frequencies
+    minus 1/K, for K classes, which is the mean of the examples' label vectors. In the log
+    probabilities alone, a class with no example also gains the others' mean count, up to
+    `prior.unseen_rows`.
     """
     smoothed = counts + prior.even_rows / len(counts) if prior.even_rows else counts.clamp_min(1)
     usual = (smoothed - smoothed.mean()) / smoothed.sum()

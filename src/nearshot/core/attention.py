@@ -171,7 +171,12 @@ class _Operands(NamedTuple):
 
 
 def _attend_linearly(operands: _Operands, *, normalize: bool) -> Attended:
-    """Compute attention under the linear kernel as Q(KᵀV), which needs no (query, key) matrix."""
+    """Compute attention under the linear kernel as Q(KᵀV), which needs no (query, key) matrix.
+
+    Each key is first multiplied by exp of any bias in `operands`. The result pairs each query's
+    weighted sum of values, divided by its sum of weights if `normalize`, with the log of that sum's
+    absolute value.
+    """
     queries, keys, values, key_bias = operands
     if key_bias is not None:
         keys = keys * key_bias.exp()[..., None]
@@ -183,7 +188,11 @@ def _attend_linearly(operands: _Operands, *, normalize: bool) -> Attended:
 
 
 def _attend_in_one_tile(kernel_name: KernelName, operands: _Operands) -> Attended:
-    """Compute normalised attention as a softmax over the whole (query, key) matrix of scores."""
+    """Compute normalised attention as a softmax over the whole (query, key) matrix of scores.
+
+    A score is the log of the named kernel at scale 1, plus any key bias. The result pairs each
+    query's weighted mean of the values with the log of its sum of weights.
+    """
     queries, keys, values, key_bias = operands
     scores = unit_scores(kernel_name, queries, keys)
     if key_bias is not None:
@@ -207,7 +216,10 @@ def _spans(length: int, size: int) -> Iterator[slice]:
 def _attend_by_merging(
     kernel_name: KernelName, operands: _Operands, keys_per_tile: int
 ) -> Attended:
-    """Compute normalised attention over `keys_per_tile` keys at a time, and merge the results."""
+    """Compute normalised attention over `keys_per_tile` keys at a time, and merge the results.
+
+    The result pairs each query's weighted mean of the values with the log of its sum of weights.
+    """
     tiles = (
         _attend_in_one_tile(kernel_name, operands.select(_ALL, key_span))
         for key_span in _spans(operands.keys.shape[-2], keys_per_tile)
@@ -220,6 +232,7 @@ def _attend_by_scanning(
 ) -> Attended:
     """Compute normalised attention for unbatched operands, by a running softmax over tiles of keys.
 
+    The result pairs each query's weighted mean of the values with the log of its sum of weights.
     The work is done in place, so there are no gradients. Under a sharp kernel most tiles hold
     nothing near a query's best score so far. Such a tile is skipped for that query, and costs it
     only one matrix product and one maximum.

@@ -31,7 +31,7 @@ def nearest_label_margins(
 
     That is the squared distance to the nearest example with a different label, less the squared
     distance to the nearest of all. `x` and `labels` are the examples. The possible rounding error
-    is subtracted, so a margin above zero is a real one.
+    is subtracted, so a margin above zero is a real one. With only one class, it is infinite.
     """
     to_nearest, nearest_index = nearest_keys(queries, x)
     to_rival, _ = nearest_keys(queries, x, query_group=labels[nearest_index], key_group=labels)

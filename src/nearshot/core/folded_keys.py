@@ -21,7 +21,10 @@ _ROUNDING_EPSILONS = 32
 
 
 class FoldedKeys:
-    """A kernel together with its `keys`, of shape (key, dim), prepared for many queries."""
+    """An evaluator of `kernel` between any queries and the fixed `keys`, of shape (key, dim).
+
+    The keys are scaled or centred once, in advance. It supports no gradients or batch axes.
+    """
 
     def __init__(self, kernel: Kernel, keys: Tensor) -> None:
         self.kernel_name = kernel.name
@@ -77,7 +80,8 @@ class FoldedKeys:
     def _squared_distances(self, centred_queries: Tensor, key_span: slice) -> Tensor:
         """Return the squared distance from each query to each key in `key_span`: (query, key).
 
-        A distance that is within rounding of zero is made exactly zero.
+        `centred_queries` must already have had the keys' mean subtracted. A distance that is within
+        rounding of zero is made exactly zero.
         """
         query_norms = centred_queries.square().sum(dim=1, keepdim=True)
         squares = query_norms + self._squared_key_norms[key_span]

@@ -27,14 +27,15 @@ class Likelihood(nn.Module):
     def output(self, latent: Tensor) -> Tensor:
         """Turn the fitted function's raw values, `latent`, into predicted means or class logits.
 
-        `latent` is (..., latent), and the result is (..., channel).
+        `latent` is (..., latent), and the result is (..., channel). Subclasses implement this.
         """
         raise NotImplementedError
 
     def residual(self, labels: Tensor, latent: Tensor) -> Tensor:
         """Return the gradient of log p(`labels` | `latent`) with respect to `latent`.
 
-        `labels` is (..., channel), and the result has the shape of `latent`.
+        `labels` is (..., channel), and the result has the shape of `latent`. Subclasses implement
+        this.
         """
         raise NotImplementedError
 

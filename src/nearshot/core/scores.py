@@ -63,7 +63,8 @@ def calibration_error(
 ) -> float:
     """Return the expected calibration error of predictions made with the given `confidence`.
 
-    That is the absolute gap between mean confidence and accuracy in each of `n_bins` equally wide
+    `confidence` holds each prediction's probability, and `is_correct` whether it was right. The
+    error is the absolute gap between mean confidence and accuracy in each of `n_bins` equally wide
     bins of confidence, averaged with the bins' sizes as weights.
     """
     bin_of_row = np.minimum((confidence * n_bins).astype(int), n_bins - 1)

@@ -136,10 +136,14 @@ class _Batch(NamedTuple):
 
 
 class RelevanceObjective:
-    """The gradients of the search's objective, as functions of one vector of settings.
+    """The gradients of the loss and the prior by which a kernel ridge `learner` is tuned.
 
-    That vector, a *point*, holds the log of the weight decay, and then for each head its log scale,
-    log weight and log column scales.
+    The loss is taken on batches of the examples in `context`. `search` names it (marginal
+    likelihood or leave-one-out error), and sets the batch size and the priors, which are centred on
+    the learner's present values.
+
+    The gradients are functions of one vector, a *point*. It holds the log of the ridge penalty, and
+    then for each attention head its log scale, log weight and any log column scales.
     """
 
     def __init__(self, learner: FunctionalGD, context: Context, search: RelevanceSearch) -> None:
@@ -163,7 +167,10 @@ class RelevanceObjective:
         self._batches: dict[int, _Batch] = {}
 
     def prior_gradient(self, point: Vector) -> Vector:
-        """Return the gradient of the negative log prior at the log hyperparameters `point`."""
+        """Return the gradient of the negative log prior at the log hyperparameters `point`.
+
+        Each has a normal prior centred on its starting value, or a Cauchy one if marked as sparse.
+        """
         offset = point - self.initial_point
         variance = self.prior_sds**2
         return offset / np.where(self.is_sparse, (variance + offset**2) / 2, variance)
@@ -172,8 +179,8 @@ class RelevanceObjective:
         """Return the gradient of the loss on the examples, at the log hyperparameters `point`.
 
         The loss is the negative log marginal likelihood, or the log of the leave-one-out error. It
-        is estimated on one batch of the examples. `step`, the optimiser's step number, takes the
-        batches in turn.
+        is estimated on one batch of the examples, and scaled up to stand for all. `step`, the
+        optimiser's step number, takes the batches in turn.
         """
         batch_index = step % self.n_batches
         if batch_index not in self._batches:
@@ -217,7 +224,8 @@ class RelevanceObjective:
         """Precompute the parts of one batch's ridge regression that no hyperparameter changes.
 
         The batch is every `n_batches`-th example, starting at `batch_index`. The result holds an
-        object that evaluates each head's kernel on it, its labels, and its inverse row weights.
+        object that evaluates each head's kernel on it, its labels, and a diagonal matrix of its
+        inverse row weights. Labels with more channels than rows are compressed by QR.
         """
         rows = self.context.take(slice(batch_index, None, self.n_batches))
         labels = rows.y.contiguous()
@@ -239,8 +247,9 @@ class RelevanceObjective:
 def initial_kernel_scale(kernel: KernelName, x: Tensor) -> float:
     """Return a kernel scale at which two typical rows of `x` have a kernel value near one half.
 
-    `x` is (example, feature). For a kernel on inner products, the scale is twice the RBF kernel's,
-    which is the same sharpness for rows of equal length.
+    `x` is (example, feature). With V the sum of the features' variances, the scale is 0.32/V for
+    "rbf", 0.64/V for a kernel on inner products, and 0.5/√V for "laplace". For "laplacian" it is
+    0.5 over the sum of their standard deviations.
     """
     feature_sds = x.std(dim=0, correction=0)
     # If every feature is constant, any scale will do.

@@ -25,7 +25,10 @@ LEARNERS: dict[str, type[Learner]] = {
 
 
 def describe_learner(learner: Learner) -> dict[str, Any]:
-    """Return the learner's catalogue name, settings and shape, as JSON for `rebuild_learner`."""
+    """Return the JSON-ready dict from which `rebuild_learner` can build the learner again.
+
+    Its keys are "name" (in the catalogue of learners), "settings" and "shape" ([dim, channels]).
+    """
     return {
         "name": catalogue_name(learner, LEARNERS),
         "settings": learner.spec.model_dump(mode="json"),
@@ -34,7 +37,11 @@ def describe_learner(learner: Learner) -> dict[str, Any]:
 
 
 def rebuild_learner(description: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Learner:
-    """Rebuild a learner, with gradients off, from its description and its `state_dict`."""
+    """Rebuild a learner, with gradients off, from its `description` and its saved state dict.
+
+    `description` holds its "name" in the catalogue, "settings" and "shape". `tensors` is the state
+    dict, whose tensors are adopted without copying.
+    """
     learner_class = LEARNERS[description["name"]]
     # The meta device allocates nothing, so sizes that the saved tensors do not bear out are
     # refused before they cost any memory.

@@ -19,11 +19,11 @@ _CLASS_OF_SPEC: dict[type[FunctionalGD.Spec], type[FunctionalGD]] = {
 
 
 class Ensemble(AdditiveLearner):
-    """A learner whose output is the mean of its members' outputs, weighted by their `shares`.
+    """A learner whose output is a weighted mean of the outputs of several kernel learners.
 
-    In transformer terms, the members are groups of heads that each write to their own part of the
-    token. The state is a list of the members' states. The members are built from `spec`, unless
-    existing ones are passed as `members`.
+    Those members are built from `spec.members` for the feature and label widths in `shape`, unless
+    existing ones are passed as `members`. Their weights, `shares`, are trainable and start equal.
+    The ensemble's state is a list of the members' states.
     """
 
     class Spec(Settings):
@@ -74,7 +74,10 @@ class Ensemble(AdditiveLearner):
         return [member.condition(context) for member in self.members]
 
     def predict(self, state: list[Expansion], x: Tensor) -> Tensor:
-        """Return the weighted mean of the members' outputs for the queries `x`."""
+        """Return the weighted mean of the members' outputs for the queries `x`.
+
+        `state` holds each member's fit to the examples, from `condition`.
+        """
         outputs = [
             member.predict(member_state, x)
             for member, member_state in zip(self.members, state, strict=True)
@@ -103,7 +106,8 @@ class Ensemble(AdditiveLearner):
         """Split each query's score, ⟨`direction`, output⟩, into a base and a term for each example.
 
         `direction` is (query, channel), such as a class's one-hot vector. The result is the
-        weighted sum of the members' own splits.
+        weighted sum of the members' own splits: `base`, (query,), and `contributions`,
+        (query, example).
         """
         # A generator, so that the members' (query, example) matrices are not all held at once.
         attributions = (

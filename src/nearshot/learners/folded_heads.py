@@ -35,7 +35,11 @@ class _FoldedHead(NamedTuple):
 
 
 class FoldedHeads:
-    """A learner's summed kernel against fixed rows. `keys` holds them as each head maps them."""
+    """A quick, gradient-free evaluator of the attention `heads`' summed kernel with fixed keys.
+
+    `keys` has one (key, feature) tensor for each head: the examples as that head transforms them.
+    Each head's weight, kernel scale and feature map are read once, on construction.
+    """
 
     def __init__(self, heads: Sequence[Head], keys: Sequence[Tensor]) -> None:
         self.heads = [
@@ -66,9 +70,10 @@ class _Term(NamedTuple):
 
 
 class FoldedPredictor:
-    """A function from queries to outputs: xW + b, plus one attention term for each head added.
+    """A quick function from queries x to outputs: xW + b, plus any attention terms added later.
 
-    `bias` is b, of shape (channel,), and `weight` is W, of shape (dim, channel).
+    `bias` is b, of shape (channel,), and `weight` is W, of shape (dim, channel), whose trailing
+    rows of zeros are dropped. There are no attention terms until `add_heads` is called.
     """
 
     def __init__(self, bias: Tensor, weight: Tensor) -> None:

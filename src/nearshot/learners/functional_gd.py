@@ -68,7 +68,11 @@ class _StepOperators(NamedTuple):
 class FunctionalGD(AdditiveLearner):
     """A stack of attention layers that each take one step of functional gradient descent.
 
-    With its default settings this is the paper's model. The attribute `start` is the prior mean f₀.
+    It fits the examples xᵢ with f(x) = f₀(x) + Σᵢ κ(xᵢ, x) Aᵢ, where the prior mean f₀ is the
+    attribute `start`, and the steps update the coefficients A. `spec` sets the heads whose kernels
+    sum to κ, the likelihood, the steps and f₀, and by default gives the paper's model. `shape`
+    gives the widths of a row and a label. `ValueError` is raised for a "decay" preconditioner with
+    no weight decay, and for class embeddings with the Gaussian likelihood.
 
     *Anchors* are labelled rows that belong to the learner, such as the embedded names of the
     classes. They go before the examples in every context.
@@ -170,7 +174,11 @@ class FunctionalGD(AdditiveLearner):
         return sum(matrices[1:], start=matrices[0])
 
     def _attend(self, x: Tensor, keys: list[Tensor], values: Tensor) -> Tensor:
-        """Return `attention_matrix(x, keys) @ values`, without holding that matrix in memory."""
+        """Return the `values` summed by attention from the rows `x`: (*batch, row, channel).
+
+        `keys` holds the examples as each head transforms them. The result is
+        `attention_matrix(x, keys) @ values`, but that matrix is never held in memory.
+        """
         normalize = self.spec.form == "nadaraya-watson"
         outputs = [
             head.weight
@@ -228,7 +236,8 @@ class FunctionalGD(AdditiveLearner):
         """Fit the examples by one step of functional gradient descent for each layer.
 
         Return the keys and the coefficients A of the fitted function, which is the prior mean plus
-        Σᵢ κ(keyᵢ, x) Aᵢ for the learner's kernel κ.
+        Σᵢ κ(keyᵢ, x) Aᵢ for the learner's kernel κ. The keys are any labelled rows that the learner
+        itself stores, and then the examples in `context`.
         """
         x, y, weight = self.prepend_anchors(context)
         keys = self.compute_keys(x)
@@ -292,7 +301,11 @@ class FunctionalGD(AdditiveLearner):
         )
 
     def predict(self, state: Expansion, x: Tensor) -> Tensor:
-        """Evaluate the fitted function at the queries `x`, and return their means or logits."""
+        """Evaluate the fitted function at the queries `x`, and return their means or logits.
+
+        The function is the prior mean plus attention over the keys and coefficients in `state`. The
+        result is (*batch, query, channel).
+        """
         latent = self.start(x) + self._attend(x, state.keys, state.coefficients)
         return self.likelihood.output(latent)
 
@@ -324,7 +337,8 @@ class FunctionalGD(AdditiveLearner):
 
         An example's term is its kernel with the query, times its fitted coefficients' score along
         `direction`. The base is the rest: the prior mean, and the terms of any labelled rows that
-        the learner itself stores (its anchors).
+        the learner itself stores (its anchors). The result is `base`, (query,), and
+        `contributions`, (query, example).
         """
         votes = direction @ self.likelihood.output(state.coefficients).mT
         kernel_to_keys = self._bind_keys(state.keys)
@@ -376,7 +390,7 @@ class FunctionalGD(AdditiveLearner):
     # Saving
 
     def export_state(self, state: Expansion) -> dict[str, Tensor]:
-        """Return the fitted coefficients by name, for saving.
+        """Return {"coefficients": the fitted coefficients}, for saving.
 
         The rest of `state`, the attention keys, is cheap to recompute from the examples.
         """

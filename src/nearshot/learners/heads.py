@@ -49,9 +49,12 @@ class HeadSpec(Settings):
 
 
 class Head(nn.Module):
-    """One weighted kernel with its feature map, for rows that have `dim` features in all.
+    """An attention head: a weighted kernel, and a transform of the features that it compares.
 
-    Positive parameters are stored as their logarithms.
+    `dim` is the number of features in a whole row. `spec` names the kernel, its starting scale and
+    weight, and the slice of features to read. It also says whether to clip them, blend them with
+    their ranks, scale them by table column and mix them by a learned linear map. The trainable
+    scales and weight are stored as logarithms.
     """
 
     bounds: Tensor | None
@@ -248,8 +251,9 @@ class RankWarp(nn.Module):
     """A piecewise linear map from each of `width` features to its rank among the examples.
 
     A feature map averages a feature with its rank, so that a long tail does not squash the other
-    values together. Unlike the rank alone, the average still tells a value far outside the
-    examples from the largest of them.
+    values together. Unlike the rank alone, the average still tells a value far outside the examples
+    from the largest of them. The map's tables of quantiles and ranks hold zeros until `fit` is
+    called.
     """
 
     knots: Tensor
@@ -265,7 +269,8 @@ class RankWarp(nn.Module):
     def fit(self, x: Tensor) -> None:
         """Store each feature's quantiles, and their ranks, among the examples `x`.
 
-        `x` is (example, feature). Tied values share the mean of their ranks.
+        `x` is (example, feature). Tied values share the mean of their ranks. The ranks are centred,
+        and scaled to the feature's own standard deviation.
         """
         sorted_values = x.mT.sort(dim=-1).values.contiguous()
         positions = torch.linspace(0, len(x) - 1, _N_WARP_KNOTS).round().long()

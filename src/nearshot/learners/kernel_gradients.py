@@ -40,10 +40,11 @@ _ZERO_DISTANCE = 1e-100
 
 
 class BatchKernel:
-    """A head's kernel matrix on the fixed rows `x`, as a function of the head's settings.
+    """An attention `head`'s kernel matrix on the fixed rows `x`, as a function of its settings.
 
     The settings are a vector of length `n_settings`: the log scale, the log weight and, if
-    `tunes_columns`, the log scale of each column. A subclass chooses NumPy or PyTorch.
+    `tunes_columns` and the head has them, the log scale of each table column. What they do not
+    affect is computed once, from `x`, (row, dim). A subclass chooses NumPy or PyTorch.
     """
 
     exp: Callable[[Matrix], Matrix]

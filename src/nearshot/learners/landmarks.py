@@ -109,8 +109,9 @@ class LandmarkDescent(FunctionalGD):
     def condition(self, context: Context) -> LandmarkExpansion:
         """Fit kernel ridge regression to all the examples, by Nyström's approximation.
 
-        Only a subset of the rows, the landmarks, get coefficients. The result holds those, the
-        landmarks' keys, and what is needed to explain a prediction later.
+        Only the landmarks get coefficients: any rows that the learner itself stores, and the first
+        `spec.landmarks` examples. The result holds their keys and coefficients and, for later
+        explanations, the system's inverse Cholesky factor and `context` itself.
         """
         landmarks = self._select_landmarks(context)
         keys = self.compute_keys(landmarks)
@@ -143,7 +144,9 @@ class LandmarkDescent(FunctionalGD):
 
         Every example gets a term, and not only the landmarks, the subset on which the Nyström
         approximation is built. The term is the example's weighted residual from the prior mean,
-        times its influence on the query by way of the landmarks.
+        times its influence on the query by way of the landmarks. The base, (query,), is the score
+        of the prior mean and of any rows that the learner itself stores. The terms are
+        (query, example).
         """
         assert isinstance(state, LandmarkExpansion)
         kernel_to_landmarks = self._bind_keys(state.keys)
@@ -191,7 +194,11 @@ class LandmarkDescent(FunctionalGD):
         return labels - errors / (1 - leverage).clamp_min(1e-6)
 
     def export_state(self, state: Expansion) -> dict[str, Tensor]:
-        """Return the coefficients and the ridge system's inverse Cholesky factor, for saving."""
+        """Return the tensors of the fitted `state` to save, by name.
+
+        They are the landmarks' "coefficients", and "root", the ridge system's inverse Cholesky
+        factor.
+        """
         assert isinstance(state, LandmarkExpansion)
         return {"coefficients": state.coefficients, "root": state.inverse_root}
 

@@ -179,6 +179,7 @@ class AdditiveLearner(Learner):
 
         `direction` picks the number to explain: for one class's output, it is that class's one-hot
         vector. The result is a base for each query, and a term for each query and example.
+        Subclasses implement this.
         """
         raise NotImplementedError
 

@@ -21,7 +21,12 @@ from nearshot.learners.learner import Learner, float64_parameter
 
 
 class MlpAttention(Learner):
-    """One attention layer whose queries and keys pass through the same ReLU layer."""
+    """One attention layer whose queries and keys pass through the same ReLU layer.
+
+    `spec` sets the ReLU layer's width, whether attention is linear or softmax, and the size of the
+    attention matrix's starting entries, which are diagonal with random signs. The layer takes
+    `shape.dim` features, and starts with random unit rows and biases between −1 and 1.
+    """
 
     class Spec(Settings):
         """The size of the ReLU layer, and the start and the form of the attention."""
@@ -47,15 +52,18 @@ class MlpAttention(Learner):
         return (x @ self.weight.mT + self.bias).relu()
 
     def condition(self, context: Context) -> Context:
-        """Return the examples with their features replaced by the ReLU layer's activations."""
+        """Return the examples with their features replaced by the ReLU layer's activations.
+
+        The labels are kept, and any weights in `context` are dropped.
+        """
         return Context(self.features(context.x), context.y)
 
     def predict(self, state: Context, x: Tensor) -> Tensor:
         """Return the mean of the examples' labels, weighted by attention from the queries `x`.
 
         Example xᵢ gets the score φ(x)ᵀ Γ φ(xᵢ), where φ is the ReLU layer and Γ is a trained
-        matrix. The scores are the weights, either as they are or after a softmax. `state` holds the
-        examples' activations φ(xᵢ) and their labels.
+        matrix. The weights are the scores divided by the number of examples or, under softmax
+        attention, their softmax. `state` holds the examples' activations φ(xᵢ) and their labels.
         """
         queries = self.features(x) @ self.gamma
         if self.spec.attention == "softmax":

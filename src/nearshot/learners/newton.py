@@ -64,8 +64,8 @@ def build_ridge_learner(
 def build_learner_sharing_kernel(tuned: FunctionalGD, n_channels: int) -> FunctionalGD:
     """Build a kernel ridge learner that shares the kernel and the ridge penalty of `tuned`.
 
-    It takes labels of width `n_channels`. Its prior mean is zero, its gradients are off, and it has
-    none of the labelled rows (anchors) that `tuned` may store.
+    It takes labels of width `n_channels`. Its linear prior mean starts at zero, its gradients are
+    off, and it has none of the labelled rows (anchors) that `tuned` may store.
     """
     shape = Shape(tuned.shape.dim, n_channels)
     learner = build_ridge_learner(tuned.spec.heads, tuned.spec.weight_decay, shape)

@@ -34,7 +34,12 @@ def _include_self_attention(over_examples: Attended, self_score: Tensor) -> Tens
 
 
 class OneLayerAttention(Learner):
-    """The layer with a full, trainable matrix W. Its scores hⱼᵀWh are not divided by √d."""
+    """One softmax attention layer over the examples and the query, with a trainable matrix W.
+
+    An example's token is hⱼ = [x; y; 0] and the query's is h = [x; 0; 1], where `shape` gives the
+    widths of x and y. The scores hⱼᵀWh are not divided by √d. `spec` sets W's start: zero but for
+    −σ in the last diagonal entry, or else random, plus any noise.
+    """
 
     class Spec(Settings):
         """The starting value of W."""
@@ -59,7 +64,11 @@ class OneLayerAttention(Learner):
         self.weight = float64_parameter(weight)
 
     def predict(self, state: Context, x: Tensor) -> Tensor:
-        """Return the mean label under each query's softmax attention to the examples and itself."""
+        """Return the mean label under each query's softmax attention to the examples and itself.
+
+        `state` is the examples, and `x` the queries. A query's own label counts as zero, so
+        attention to itself shrinks the result.
+        """
         dim = self.shape.dim
         # Wh for h = [x; 0; 1]. An example's token ends in 0, so its score ignores the last entry.
         projected = x @ self.weight[:, :dim].mT + self.weight[:, -1]
@@ -103,7 +112,13 @@ class DiagonalState(NamedTuple):
 
 
 class DiagonalAttention(AdditiveLearner):
-    """The layer on the family that training never leaves, W = diag(ξ₁I, 0, −ξ₂)."""
+    """One softmax attention layer over the examples' labels, with at most two trained scalars.
+
+    Its weight matrix is W = diag(ξ₁I, 0, −ξ₂). So ξ₁ multiplies a query's inner product with each
+    example, and ξ₂ is a penalty on the query's attention to itself. `spec.xi1` and `spec.xi2` are
+    their starting values, and if `xi2` is None, a query does not attend to itself. `shape`, the
+    widths of a row and a label, is only recorded.
+    """
 
     class Spec(Settings):
         """The starting values of ξ₁ and ξ₂, and how nearness is measured."""
@@ -125,8 +140,9 @@ class DiagonalAttention(AdditiveLearner):
     def condition(self, context: Context) -> DiagonalState:
         """Return the examples as attention keys, with their labels and a bias for each key's score.
 
-        If `spec.euclidean` is set, the keys are centred, and the biases make attention go by
-        Euclidean distance. Otherwise the biases are zero, and it goes by inner product.
+        The result is (centre, keys, labels, key_bias). If `spec.euclidean` is set, the keys are
+        centred, and the biases make attention go by Euclidean distance. Otherwise the centre and
+        the biases are zero, and it goes by inner product.
         """
         # Distances do not depend on the origin, and are more accurate near it. Inner products do.
         centre = context.x.mean(dim=-2, keepdim=True)

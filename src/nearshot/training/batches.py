@@ -22,11 +22,12 @@ _CONTEXT_LENGTH_STREAM = 3
 
 
 class Batches:
-    """The batches that `plan` draws from `task`, indexed by training step.
+    """The batches of prompts from `task` that the training `plan` asks for, indexed by step.
 
-    Steps are prepared a *block* at a time. With a fixed training set, a block is one epoch, which
-    goes through the set in a new order. With fresh prompts, it is as many steps as are sampled in
-    one call, since sampling small prompts for each step alone would be mostly overhead.
+    A prompt is some labelled examples with their queries. If `plan.prompts` is set, that many are
+    sampled for each seed on construction, and a *block* of steps is one epoch over them, in a new
+    order. Otherwise fresh prompts are sampled a block at a time, to save overhead: about 2¹⁸
+    numbers for each seed, or a single step if the prompts' size varies.
     """
 
     def __init__(self, task: Task, plan: Plan) -> None:

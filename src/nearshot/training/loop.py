@@ -25,7 +25,10 @@ _SECONDS_BETWEEN_SAVES = 10.0
 
 
 class DivergedError(NearshotError):
-    """An error for a loss or gradient that is not finite. `run` is the run before that happened."""
+    """An error for a training loss or gradient that is not finite.
+
+    `message` is its text, and the attribute `run` is the run, put back to its last good step.
+    """
 
     def __init__(self, message: str, run: Run) -> None:
         super().__init__(message)
@@ -96,9 +99,10 @@ def train(
 def _descend(run: Run, batches: Batches, measure: Measure | None, folder: Path | None) -> None:
     """Take gradient steps on `run`, in place, from its current step to the end of its plan.
 
-    At each of the plan's reporting steps, keep a snapshot and score each seed's learner with
-    `measure`. If there is a `folder`, save a checkpoint there every few seconds. Raise
-    `DivergedError` if a loss or gradient is not finite.
+    `batches` supplies each step's prompts. At each of the plan's reporting steps, keep a snapshot
+    and score each seed's learner with `measure`. If there is a `folder`, save a checkpoint there
+    every ten seconds. If a loss or gradient is not finite, put the run back one step and raise
+    `DivergedError`.
     """
     plan = run.plan
     parameters = run.parameters
@@ -146,7 +150,7 @@ def _descend(run: Run, batches: Batches, measure: Measure | None, folder: Path |
 
 
 def _build_optimizer(run: Run) -> torch.optim.Optimizer:
-    """Return the plan's optimiser for the run's parameters, with any state that the run saved."""
+    """Return the plan's optimiser, AdamW or SGD, for the run's parameters, with any saved state."""
     plan = run.plan
     optimizer_class = torch.optim.AdamW if plan.optimizer == "adam" else torch.optim.SGD
     optimizer = optimizer_class(run.parameters, plan.learning_rate, weight_decay=plan.weight_decay)
@@ -176,7 +180,8 @@ def _clip_gradients(gradients: list[Tensor], norms: Tensor, max_norm: float) -> 
 def _record_report(run: Run, measure: Measure | None) -> None:
     """Keep a snapshot of the run's weights, and add a row for each seed to the run's history.
 
-    A row holds the mean training loss since the last report, and the metrics from `measure`.
+    A row holds "step", "seed", the metrics from any `measure` and, except at step 0, "loss": the
+    mean training loss since the last report. The running sums of the loss are then reset.
     """
     steps_since_report = run.step - max(run.snapshots, default=0)
     run.snapshots[run.step] = _copy_weights(run.weights)

@@ -19,8 +19,10 @@ from nearshot.training.team import current_team
 class TrainingObjective:
     """A function from a batch to the loss of each seed of `run`, at the run's current weights.
 
-    The seeds are computed together by `vmap`, as one more batch axis. They are computed one by one
-    if the prompts are long, or if the learner has a part that `vmap` cannot batch.
+    `run` trains one model for each random seed. Their frozen weights are stacked on construction,
+    and the models are computed together by `vmap`. They are computed one by one if there is only
+    one, if a prompt has over 1,024 examples or queries, or if the learner has running statistics or
+    a part that `vmap` cannot batch.
     """
 
     def __init__(self, run: Run) -> None:
@@ -65,7 +67,9 @@ class TrainingObjective:
     def _compute_seeds_in_turn(self, weights: Weights, *batch: Tensor) -> tuple[Tensor, Weights]:
         """Return each seed's loss and updated running statistics, by a plain loop over the seeds.
 
-        All tensors, both given and returned, have the seeds on their first axis.
+        `weights` maps names to the models' tensors, and `batch` is context x, context y, query x
+        and query y. The statistics are buffers such as batch normalisation's, by name. All tensors,
+        both given and returned, have the seeds on their first axis.
         """
         losses = []
         statistics_by_seed = []
@@ -118,7 +122,8 @@ class TrainingObjective:
 class _LossModule(nn.Module):
     """A copy of a run's learner, in training mode, wrapped so that `forward` returns its loss.
 
-    It is needed because `functional_call` can only call a module's `forward`.
+    The learner is the first seed's untrained one, and the loss is the one that `run.plan` names.
+    The wrapper is needed because `functional_call` can only call a module's `forward`.
     """
 
     def __init__(self, run: Run) -> None:

@@ -84,7 +84,12 @@ class Plan(Settings):
         return self
 
     def check_task(self, task: Task) -> None:
-        """Raise `InputError` if this plan's loss or curriculum cannot be used with `task`."""
+        """Raise `InputError` if this plan's loss or curriculum cannot be used with `task`.
+
+        Any loss but the square one needs more than one label channel. `start_dim`, the number of
+        features that a curriculum starts with, may not exceed the task's, and needs a task that
+        overrides `sample_stretched` or `retarget`.
+        """
         if self.loss != "square" and task.shape.channels == 1:
             raise InputError(f"The {self.loss} loss needs a task with a channel for each class.")
         if self.start_dim is None:
@@ -111,7 +116,11 @@ class Plan(Settings):
         return start + (end - start) * step // self.curriculum_steps
 
     def learning_rate_at(self, step: int) -> float:
-        """Return the learning rate for `step`: constant, or a cosine decay after a warm-up."""
+        """Return the learning rate for `step`: constant, or a cosine decay after a warm-up.
+
+        Under the cosine schedule, the rate falls to zero over all the steps, and is also ramped up
+        linearly over the first 5% of them.
+        """
         if self.schedule == "constant":
             return self.learning_rate
         warm_up = min(1, (step + 1) / (_WARM_UP_FRACTION * self.steps))

@@ -64,7 +64,8 @@ class ClassEpisodes(Task):
 
         `ways` is the task's number of classes in a prompt. `n_context` examples and `n_query`
         queries are rounded down to multiples of it, but every class has at least one example and
-        one query.
+        one query. Labels are one-hot vectors minus 1/`ways`, with the classes numbered anew in each
+        prompt. A class with too few rows repeats them.
         """
         examples_per_class = max(1, n_context // self.ways)
         queries_per_class = max(1, n_query // self.ways)
@@ -82,7 +83,8 @@ class GroupEpisodes(Task):
     """A task in which each prompt holds rows of one group, such as a school or a patient.
 
     `x` holds the features, with shape (row, dim), `y` the coded labels, with shape (row, channel),
-    and `groups` each row's group.
+    and `groups` each row's integer group ID. A prompt is one small problem: examples, and queries
+    to predict from them.
     """
 
     def __init__(self, x: Tensor, y: Tensor, groups: Tensor) -> None:

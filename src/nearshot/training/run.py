@@ -156,9 +156,9 @@ class Run:
             self.restore(saved)
 
     def restore(self, saved: Contents) -> None:
-        """Replace this run's step, weights, history and optimiser state with a checkpoint's.
+        """Load this run's step, weights, snapshots, history and optimiser state from `saved`.
 
-        Unlike `resume`, this does not check that the checkpoint `saved` has the same settings.
+        Unlike `resume`, this does not check that the checkpoint has the same settings.
         """
         self.step = int(saved.header["step"])
         self.history = saved.header["history"]

@@ -35,7 +35,10 @@ class Shift(Settings):
 class ShiftedTask(Task):
     """A task that samples the prompts of another `task` under the distribution shift `shift`.
 
-    Inputs are rescaled before they are labelled where `task` allows it, and otherwise afterwards.
+    A shift may rescale or zero the inputs, add label noise, unbalance the classes or change the
+    number of examples. Inputs are rescaled before they are labelled where `task` allows it, and
+    otherwise afterwards. `ValueError` is raised for imbalance without classes, label noise above 1
+    with classes, or a `shift.dim` above the task's.
     """
 
     def __init__(self, task: Task, shift: Shift) -> None:
@@ -111,8 +114,8 @@ class ShiftedTask(Task):
     def _add_label_noise(self, y: Tensor, generator: Generator) -> Tensor:
         """Return the labels `y` with Gaussian noise added or, for classes, with some changed.
 
-        `shift.label_noise` is the noise's standard deviation, or the chance that a class is
-        changed.
+        `shift.label_noise` is the noise's standard deviation, or the chance that a class is changed
+        to the next one (or, for ±1 labels, flipped).
         """
         if not self.classifies:
             return y + self.shift.label_noise * torch.randn(y.shape, generator=generator)
