@@ -29,7 +29,8 @@ _MAX_REASON_LENGTH = 200
 class Cluster:
     """A connection to a Dask scheduler, which maps a function over items on its workers.
 
-    `distributed` is Dask's module of that name, which is an optional dependency.
+    `distributed` is Dask's module of that name, which is an optional dependency. `client` is a Dask
+    client that is already connected, and that the caller must close.
     """
 
     def __init__(self, distributed: ModuleType, client: "Client") -> None:
@@ -77,7 +78,7 @@ class Cluster:
     def _wait_for_result(self, future: "Future[tuple[Result, list[Notice]]]") -> Result:
         """Wait for one item's result, pass on the notices that its worker gave, and return it.
 
-        Raise `NearshotError` if the work fails, or if the cluster stays without workers too long.
+        Raise `NearshotError` if the work fails, or if the cluster has no workers for a minute.
         """
         seconds_without_workers = 0
         while True:
@@ -104,7 +105,11 @@ class Cluster:
 
 
 class _Opaque:
-    """A wrapper that keeps Dask from searching an item for tasks of its own."""
+    """A wrapper that keeps Dask from searching an item for tasks of its own.
+
+    Dask looks inside a tuple, list or dict that is passed to a task, but not inside an ordinary
+    object. `item` is stored unchanged, as the attribute of that name.
+    """
 
     def __init__(self, item: object) -> None:
         self.item = item
@@ -151,7 +156,7 @@ def connect(address: str) -> Iterator[Cluster]:
 
 
 def start_local_cluster(n_workers: int) -> "LocalCluster":
-    """Start a Dask scheduler and single-threaded worker processes that listen on 127.0.0.1 only."""
+    """Start a Dask cluster of `n_workers` single-threaded processes, on 127.0.0.1 only."""
     from distributed import LocalCluster
 
     # Without an address of its own, the scheduler's status page would listen on every interface.

@@ -41,8 +41,9 @@ def should_show_progress() -> bool:
 def progress_bar(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
     """Show a progress bar during the `with` block, and yield a function that advances it by n.
 
-    `total` is the number of steps, or None if that is unknown. No bar appears for work that ends
-    within a second, inside another bar's block, or outside a terminal or a notebook.
+    `description` labels the bar. `total` is the number of steps, or None if that is unknown. No bar
+    appears for work that ends within a second, inside another bar's block, or outside a terminal or
+    a notebook.
     """
     if not should_show_progress():
         yield lambda _: None

@@ -69,7 +69,7 @@ def format_list(values: Iterable[object], max_items: int = 8) -> str:
 def suggest_choice(name: str, choices: Iterable[str]) -> str:
     """Return a sentence that offers the choice closest to the misspelt `name`.
 
-    If no choice is close, the sentence lists the choices.
+    If no choice is close, the sentence lists the first 12 choices and counts the rest.
     """
     valid_names = list(choices)
     close_matches = difflib.get_close_matches(name, valid_names, n=1)
@@ -84,14 +84,18 @@ def escape_control_codes(text: str) -> str:
 
 
 def format_metric_name(key: str) -> str:
-    """Return the name to show for a metric's key, such as "mean absolute error" for "mae"."""
+    """Return the name to show for a metric's key, such as "mean absolute error" for "mae".
+
+    A key with no name of its own just has its underscores replaced by spaces.
+    """
     return _METRIC_NAMES.get(key, key.replace("_", " "))
 
 
 def format_score(value: float, low: float, high: float) -> str:
     """Format a score with the ends of its interval, as in "0.912 (0.880 to 0.940)".
 
-    The size of `value` sets the precision of all three numbers.
+    `low` and `high` are those ends. The size of `value` sets the precision of all three: no
+    decimals from 100 up, three from 0.1 to 10, and otherwise three significant digits.
     """
     magnitude = abs(value)
     if magnitude >= 100:

@@ -56,9 +56,10 @@ def blank_rows(table: Table, names: Iterable[str] = ()) -> Mask:
 def find_columns_left_blank(examples: Table, queries: Sequence[Table]) -> list[str]:
     """Return the names of the columns that the examples fill in, and nearly all queries do not.
 
-    `queries` are the rows to predict, in batches. A column that is about as sparse in both is not
-    returned. Queries that are wholly blank are ignored, and so are copies of the examples, which
-    occur when the queries are the whole sheet that the examples came from.
+    `queries` are the rows to predict, in batches. At least 90% must leave the column blank, and the
+    examples must fill it over three times as often, by more than chance explains. Queries that are
+    wholly blank are ignored, and so are copies of the examples, which occur when the queries are
+    the whole sheet that the examples came from.
     """
     if examples.form != "named" or examples.width < 2 or not len(examples):
         return []
@@ -101,8 +102,10 @@ def _is_left_blank(
 ) -> bool:
     """Return whether a column is nearly always blank in the queries, unlike in the examples.
 
-    `query_columns` holds that column from each batch of queries that has it, and `n_queries`
-    counts the rows of all the batches.
+    `example_column` is that column in the examples, `query_columns` holds it from each batch of
+    queries that has it, and `n_queries` counts the rows of all the batches. At least 90% of the
+    queries must leave it blank, and the examples must fill it over three times as often, with a
+    p-value under 0.001.
     """
     n_filled_queries = sum(map(_count_filled, query_columns))
     if n_filled_queries > (1 - _MIN_BLANK_SHARE) * n_queries:

@@ -86,7 +86,7 @@ def is_empty(cell: object) -> bool:
 
 
 def format_cell(cell: object) -> str:
-    """Return a cell's text as a person would write it: 7 rather than 7.0, and a list as JSON."""
+    """Return a cell's text as a person would write it: 7, not 7.0, and a list or dict as JSON."""
     if (
         isinstance(cell, float | np.floating)
         and cell.is_integer()

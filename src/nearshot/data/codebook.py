@@ -41,9 +41,9 @@ def build_codebook(classes: object) -> Codebook:
 def validate_codebook(entries: list[tuple[Any, Any]], source: str | Option) -> Codebook:
     """Validate (label, description) pairs, and return a dict of each class's description.
 
-    There must be at least two classes, each named once, and each description must be text or
-    empty. Otherwise this raises an `InputError` that names `source`, the file or option that the
-    pairs came from.
+    `entries` must hold 2 to 10,000 classes, each named once by a text or a number, and each
+    description must be text or empty, which gives "". Otherwise this raises an `InputError` that
+    names `source`, the file or option that the pairs came from.
     """
     limits.CLASSES.check(len(entries), "The list of classes")
     for label, description in entries:

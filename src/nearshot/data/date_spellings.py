@@ -179,7 +179,8 @@ def _assign_fields(
 
     The key "day" is for reading 1/3/24 with the day first, and "month" with the month first.
     `separator` is what follows the first field. A leading four-digit year or a month's name leaves
-    no doubt, so both keys then get the same fields. A date with dots can only be day first.
+    no doubt, so both keys then get the same fields. A date of numbers with dots gets only the key
+    "day".
     """
     day_first = DateFields(third, second, first)
     month_first = DateFields(third, first, second)
@@ -209,7 +210,11 @@ def expand_year(year: str, first_year: int) -> int:
 
 @lru_cache(maxsize=512)
 def _parse_month(text: str) -> int:
-    """Return a month's number from its digits or the start of its name, or raise `ValueError`."""
+    """Return a month's number from its digits or the start of its name, or raise `ValueError`.
+
+    `text` is in lower case, and may be in any of the main western European languages: "mar" and
+    "märz" give 3. Digits are not checked to be from 1 to 12.
+    """
     for month, names in enumerate(_MONTH_NAMES, start=1):
         if any(name.startswith(text) for name in names):
             return month

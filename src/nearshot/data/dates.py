@@ -229,8 +229,9 @@ def warn_if_year_looks_first(table: Table, texts: pl.Series) -> None:
 def infer_first_year(texts: Iterable[str]) -> int:
     """Return the start of the hundred years in which to place these dates' two-digit years.
 
-    The span is the one that keeps the dates closest together. If some years have four digits, it
-    is centred on their median.
+    If some years in `texts` have four digits, the span is centred on their median. Otherwise it
+    keeps the years closest together, with their median from 1945 to 2044. With no valid date, the
+    result is 1969.
     """
     years = [spelling.year for text in texts if parse_date(text) and (spelling := split_date(text))]
     if not years:
@@ -259,9 +260,10 @@ def read_dates(
     """Return the column `name` as days since 1970, with NaN for missing cells.
 
     `examples_order` says whether the day, month or year came first in the training examples, if
-    known. Two-digit years are placed in the hundred years from `first_year`. `gaps` says which
-    cells that are not dates count as missing: signs such as NA ("marks"), also text with no digit
-    ("words"), or any ("slips"). Any other raises an `InputError`. The user is told of assumptions.
+    known, though this table's own evidence may overrule day or month. Two-digit years are placed in
+    the hundred years from `first_year`. `gaps` says which cells that are not dates count as
+    missing: signs such as NA ("marks"), also text with no digit ("words"), or any ("slips"). Any
+    other raises an `InputError`. The user is told of assumptions.
     """
     column = table.columns[name]
     if column.dtype in (pl.Date, pl.Datetime):

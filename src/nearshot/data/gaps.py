@@ -81,9 +81,11 @@ def drop_missing_marks(texts: pl.Series) -> pl.Series:
 def is_mostly_parseable(texts: pl.Series, parse: Callable[[str], object]) -> bool:
     """Return whether a column holds values that `parse` accepts, apart from plausible missing ones.
 
-    `parse` returns something truthy for a text that is a value. Signs such as NA are ignored. Other
-    unparsed cells are tolerated if they say "unknown" or the like, or if the parsed values are
-    varied: a column of 2, 4 and "more" is categories, but a word among measurements is missing.
+    `parse` returns something truthy for a text that is a value. Signs such as NA are ignored. A
+    fifth of the rest must hold a digit. Unparsed cells are tolerated if they all say "unknown" or
+    the like, or if the parsed values are varied and make up enough of the column: from 20% beside a
+    few words, to 90% beside assorted typos. So 2, 4 and "more" is categories, but a word among
+    measurements is missing.
     """
     texts = drop_missing_marks(texts)
     if texts.str.contains(_DIGIT).sum() < _MIN_SHARE_WITH_DIGITS * len(texts):
@@ -109,9 +111,9 @@ def is_mostly_parseable(texts: pl.Series, parse: Callable[[str], object]) -> boo
 def _required_parsed_share(unparsed: pl.Series, *, is_varied: bool) -> float:
     """Return the share of a column that must parse, for its `unparsed` cells to count as missing.
 
-    It runs from 0.2, if those cells are a few words such as "tbd", to 0.9, if they are various and
-    some hold digits or sentences. `is_varied` says whether the cells that did parse have many
-    distinct values.
+    If any holds a digit or a sentence, it is 0.6 for up to two distinct texts, and otherwise 0.9.
+    For words such as "tbd" it is 0.5, or 0.2 if there are at most five and the cells that did parse
+    have many distinct values (`is_varied`).
     """
     n_distinct = unparsed.n_unique()
     if unparsed.str.contains(_DIGIT_OR_SENTENCE).any():
@@ -131,9 +133,10 @@ def look_up_values(
     """Return `value_by_text`'s number for each cell of `texts`, a column of `table`, or else NaN.
 
     A text that is not in the mapping counts as missing, with a notice, if `gaps` allows: "marks"
-    allows signs such as NA, "words" also text with no digit, and "slips" any text. Otherwise this
-    raises an `UnparseableCellError`, which names the expected `kind` of value, such as "date", and
-    ends with the sentence `remedy`.
+    allows signs such as NA, "words" also text with no digit, and "slips" any text. (With an empty
+    mapping and over five different texts, only signs are allowed.) Otherwise this raises an
+    `UnparseableCellError`, which names the expected `kind` of value, such as "date", and ends with
+    the sentence `remedy`.
     """
     values = np.array(
         [value_by_text.get(text, np.nan) for text in texts.to_list()], dtype=np.float64
@@ -156,7 +159,7 @@ def _refused_cells(unparsed: pl.Series, gaps: GapTolerance, *, has_values: bool)
 
     `gaps` says which count as missing: signs such as NA ("marks"), also text with no digit
     ("words"), or any ("slips"). `has_values` says whether any other cell did parse. If none did and
-    there are many different words, only signs such as NA are allowed.
+    there are over five different texts, only signs such as NA are allowed.
     """
     words_and_slips = drop_missing_marks(unparsed)
     if gaps == "marks":

@@ -165,7 +165,7 @@ def _is_sparse(X: object) -> bool:
 
 
 def _is_numeric_array_like(X: object) -> bool:
-    """Return whether an object converts itself to an array, and has no dtype that can hold text."""
+    """Return whether `X` has `__array__`, as a tensor does, and no dtype of strings or objects."""
     if not hasattr(X, "__array__"):
         return False
     dtype = getattr(X, "dtype", None)
@@ -231,8 +231,8 @@ def _table_from_list(rows: list[Any], like: Table | None) -> Table:
 def _table_from_array(X: object) -> Table:
     """Convert an array or array-like to a table.
 
-    An array of strings or objects is converted cell by cell, so each column can have a type of its
-    own. Any other becomes one matrix of floats.
+    A 2-D array of strings or objects is converted cell by cell, so each column can have a type of
+    its own, and a 1-D one is a list of texts or images. Any other becomes one matrix of floats.
     """
     if isinstance(X, np.ndarray) and X.dtype.kind in _TEXT_DTYPE_KINDS and X.size:
         if X.ndim == 1:
@@ -332,7 +332,11 @@ def _convert_series(name: str, series: Any) -> pl.Series:
 
 
 def _build_column(name: str, cells: Sequence[Any]) -> pl.Series:
-    """Build a column from a caller's cells, raising `CellTypeError` if one has an unusable type."""
+    """Build a Polars column called `name` from a caller's cells, typed if they share a type.
+
+    A list of strings or integers becomes JSON text. Any other cell that is not text, a number, a
+    date, a time or missing raises `CellTypeError`.
+    """
     cells = list(map(_simplify_cell, cells))
     for row, cell in enumerate(cells):
         if not isinstance(cell, _CELL_TYPES) and type(cell).__name__ != "NAType":

@@ -82,7 +82,11 @@ class LabelSetFormat:
         return pl.Series([labels.to_text(separator) for labels in y], dtype=pl.String)
 
     def to_python(self, y: NDArray[Any]) -> NDArray[Any] | list[set[Any]] | list[list[Any]]:
-        """Return `y`, each row's set of labels, in this format: a 0/1 matrix, sets or lists."""
+        """Return `y`, each row's set of labels, as Python values in this format's shape.
+
+        "matrix" gives a (rows, labels) array of 0 and 1, "sets" a list of sets, and any other shape
+        a list of sorted lists.
+        """
         if self.shape == "matrix":
             return to_indicator_matrix(y, self.columns).astype(int)
         if self.shape == "sets":
@@ -179,7 +183,7 @@ def _split_labels(cell: str, separator: str | None, known: Collection[str]) -> l
     """Return the labels in a cell, which is a bracketed list or labels joined by `separator`.
 
     With no `separator`, the cell is split at "|" and ";". A cell that is a `known` class is not
-    split, since a class's own name may hold a separator.
+    split, since a class's own name may hold a separator. Empty labels and "(none)" are dropped.
     """
     if cell in known:
         return [cell]

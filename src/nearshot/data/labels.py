@@ -71,7 +71,8 @@ def read_labels(table: Table, column: str, *, exact: bool, known: Sequence[str])
     """Return each row's label in `column` as text, with "" for an unlabelled row.
 
     Unless `exact` is set, labels that differ only in case, spacing or final punctuation are merged,
-    and take the spelling of a `known` class if one matches.
+    and take the spelling of a `known` class if one matches. In either case, a database's null is
+    unlabelled, and a label written as a list, like ["a"], is made one class.
     """
     labels = _label_texts(table.columns[column])
     n_nulls = labels.count(DATABASE_NULL)

@@ -113,8 +113,8 @@ def declared_levels(y: object) -> list[Any]:
 def _parse_level(level: Any) -> _NumberedLevel:
     """Split a level of a rating, such as "4 stars", into its number and its unit, here "star".
 
-    The number is given for each decimal mark, "." or ",", under which it is valid. "true" and
-    "false" count as 1 and 0.
+    The result's `value_by_mark` maps each decimal mark, "." or ",", under which the number is valid
+    to its value, and is empty if there is no number. "true" and "false" count as 1 and 0.
     """
     if not isinstance(level, str):
         return _NumberedLevel(dict.fromkeys(DECIMAL_MARKS, float(level)), unit="")

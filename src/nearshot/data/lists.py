@@ -135,9 +135,9 @@ def infer_option_separator(spellings: Collection[str]) -> str | None:
 def _look_like_options(spellings: Collection[str], separator: str) -> bool:
     """Return whether a column's cells, split at `separator`, look like multiple-choice answers.
 
-    `spellings` are the distinct cells. The options of such a question are few and short, and recur
-    in different positions. The parts of "Paris, France" do not: a country never comes first or
-    alone.
+    `spellings` are the distinct cells. There must be at most 64 short options, none twice in a
+    cell. 60% of them must recur, and one in different positions, unlike the parts of "Paris,
+    France". Numbers such as 1,3 must instead look like numbered options and not decimals.
     """
     option_lists = []
     option_counts: Counter[str] = Counter()
@@ -175,9 +175,9 @@ def _are_numbered_options(
     """Return whether cells such as 1,3 are multiple-choice answers (1 and 3) rather than decimals.
 
     `options` are all the distinct parts between commas, `combinations` the cells with several
-    parts, and `lone_options` the cells with one. Answers list their options in rising order, and
-    most options also appear alone. Decimals also include the likes of 2,0 or 4,1, and few are
-    whole.
+    parts, and `lone_options` the cells with one. Every part must be from 1 to 99. A cell of three
+    parts then settles it. Otherwise there must be several pairs, all rising, and most of their
+    second parts must also appear alone.
     """
     if not all(map(_OPTION_NUMBER.fullmatch, options)):
         return False

@@ -146,7 +146,7 @@ def assign_row_ids(examples: Table, others: Table) -> tuple[NDArray[np.int64], N
 
 
 def mask_new_rows(examples: Table, others: Table) -> NDArray[np.bool_]:
-    """Return a mask of the rows of `others` whose cells are not the same as any example's."""
+    """Return a mask of the rows of `others` that equal no example in all the examples' columns."""
     _, other_ids = assign_row_ids(examples, others)
     return other_ids >= len(examples)
 

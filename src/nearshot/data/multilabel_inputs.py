@@ -100,7 +100,7 @@ def _read_collections(
 
     `like` is the format of earlier multilabel examples, and is the one returned if it is given.
     Without it, the result is None if each row is a single label or a list of one, as that is not
-    multilabel. A matrix of numbers raises an `InputError`.
+    multilabel. Any other matrix of numbers raises an `InputError`.
     """
     collections = [row for row in rows if isinstance(row, _COLLECTION_TYPES)]
     has_sets = any(isinstance(row, set | frozenset) for row in collections)

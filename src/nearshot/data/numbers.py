@@ -108,7 +108,8 @@ def parse_number(text: str) -> dict[str, float]:
     """Return the number that a text spells under each decimal mark, "." or ",", that fits it.
 
     "1,234" gives {".": 1234.0, ",": 1.234}, "1,5" has only the key ",", and a text that is no
-    number gives an empty dict. Currencies and percent signs are ignored.
+    number gives an empty dict. Currencies and percent signs are ignored. Brackets and DR (debit)
+    make a number negative.
     """
     if len(text) > _MAX_NUMBER_LENGTH:
         return {}
@@ -132,7 +133,7 @@ def parse_number(text: str) -> dict[str, float]:
 
 
 def _digits_to_float(digits: str, decimal_mark: str) -> float:
-    """Return the value of an unsigned number such as 1.234,5, given its decimal mark."""
+    """Return the value of `digits`, an unsigned number such as 1.234,5, given its decimal mark."""
     grouping_pattern = rf"[^\deE+{decimal_mark}-]"
     return float(re.sub(grouping_pattern, "", digits).replace(decimal_mark, "."))
 

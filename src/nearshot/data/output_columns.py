@@ -59,7 +59,7 @@ _EVIDENCE_COLUMN = re.compile(rf"{EVIDENCE_PREFIX}\d+_(?:{'|'.join(Evidence._fie
 
 
 def probability_column(label: object) -> str:
-    """Return the name of the column that holds one class's probability."""
+    """Return "p:LABEL", the name of the output column for the probability of the class `label`."""
     return f"{PROBABILITY_PREFIX}{label}"
 
 

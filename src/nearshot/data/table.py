@@ -135,7 +135,7 @@ class Table:
 
     @cached_property
     def columns(self) -> dict[str, pl.Series]:
-        """Return each column by its name.
+        """Return a dict from each column's name to its Polars series.
 
         Use this rather than indexing `frame`, which takes longer the more columns there are.
         """
@@ -187,7 +187,7 @@ class Table:
 
     @cached_property
     def _names_by_folded_name(self) -> dict[str, list[str]]:
-        """Return the names of the columns, grouped by a key that ignores case and spacing."""
+        """Return a dict from each name, ignoring case and spacing, to the columns that have it."""
         names_by_key = defaultdict(list)
         for name in self.columns:
             names_by_key[fold_case(name)].append(name)

@@ -88,7 +88,7 @@ def infer_minutes_first(table: Table, name: str) -> bool:
 
     They are if some cell, such as 41:10, is too late to be a time of day, and no cell, such as
     75:10 or 41:10:00, shows that the column counts long spans of hours. A notice then tells the
-    user.
+    user. A column that is not text gives False.
     """
     column = table.columns[name]
     if column.dtype != pl.String:

@@ -123,9 +123,10 @@ class InContextEstimator(BaseEstimator):
     def partial_fit(self, X: Any, y: Any) -> Self:
         """Add examples but keep the tuned hyperparameters, which is far quicker than a refit.
 
-        They are tuned again only if they rest on very few examples, or cannot serve the new ones.
-        On an unfitted estimator this is the same as `fit`. A text or image that is already an
-        example, and comes with a new label, replaces the old example.
+        They are tuned again only if they rest on very few examples, such as under 8, or cannot
+        serve the new ones, as when a negative number meets a log scale. On an unfitted estimator
+        this is the same as `fit`. A row with text or an image replaces an example that has the same
+        cells in every column used, but another label.
 
         Parameters
         ----------
@@ -144,8 +145,8 @@ class InContextEstimator(BaseEstimator):
     def add_examples(self, X: Any, y: Any) -> Self:
         """Add examples and tune again, with the same result as a fresh `fit` on all the examples.
 
-        Only the new rows are encoded. A text or image that is already an example, and comes with a
-        new label, replaces the old example. The estimator must be fitted.
+        Only the new rows are encoded. A row with text or an image replaces an example that has the
+        same cells in every column used, but another label. The estimator must be fitted.
 
         Parameters
         ----------
@@ -523,7 +524,8 @@ class InContextEstimator(BaseEstimator):
         """Add examples, keeping the tuned hyperparameters where possible, and return the estimator.
 
         If nothing has been fitted yet, or the kind of target changes, this is a fresh fit.
-        `expected_classes` become classes even if they have no example.
+        `X` and `y` are the new rows and their labels. `expected_classes` become classes even if
+        they have no example.
         """
         if not (self.__sklearn_is_fitted__() and self._has_fixed_columns):
             table = self._convert_to_table(X)
@@ -542,8 +544,9 @@ class InContextEstimator(BaseEstimator):
     def _plan_update(self, options: Options, table: Table, y: NDArray[Any]) -> ExampleUpdate:
         """Return a plan for adding the rows of `table`, with labels `y`, to the model's examples.
 
-        A row with the same text or image as an example, but another label, is to replace that
-        example. `options` are the updated model's settings. Nothing is changed yet.
+        A row is to replace an example if it has some text or an image, the same cells in every
+        feature column, and another label. The rows count as a random sample if the earlier examples
+        do. `options` supplies only the kind of target. Nothing is changed yet.
         """
         at_random = np.full(len(y), self._model.training_set.counts_additions_as_random)
         return ExampleUpdate.from_new_rows(
@@ -579,7 +582,8 @@ class InContextEstimator(BaseEstimator):
         """Split the score of each row of `X` into a constant and a contribution from each example.
 
         The score is the predicted number, or a class's logit. `target` is the class to explain: one
-        label, one for each row, or None for the predicted class.
+        label, one for each row, or None for the predicted class. The result's `score` and `base`
+        have shape (rows,), and its `contributions` (rows, examples).
         """
         model = self._fitted_model
         if target is not None:
@@ -638,7 +642,10 @@ def _validate_target(y: Any, options: Options, n_rows: int) -> NDArray[Any]:
 
 
 def _broadcast_labels(target: Any, n_rows: int) -> NDArray[Any]:
-    """Return a label for each of `n_rows` rows, from one label for all or from one for each."""
+    """Return an array of `n_rows` labels from `target`: one label for all, or one for each row.
+
+    A sequence of any other length raises an `InputError`.
+    """
     is_one_label = isinstance(target, str) or not isinstance(target, Iterable)
     labels = [target] * n_rows if is_one_label else list(target)
     if len(labels) != n_rows:

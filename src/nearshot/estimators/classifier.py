@@ -156,9 +156,10 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Add examples but keep the tuned hyperparameters, which is far quicker than a refit.
 
-        They are tuned again only if they rest on very few examples, or cannot serve the new ones.
-        On an unfitted estimator this is the same as `fit`. A text or image that is already an
-        example, and comes with a new label, replaces the old example.
+        They are tuned again only if they rest on very few examples, such as under 8, or cannot
+        serve the new ones, as when a new class changes an encoder's prompt. On an unfitted
+        estimator this is the same as `fit`. A row with text or an image replaces an example that
+        has the same cells in every column used, but another label.
 
         Parameters
         ----------

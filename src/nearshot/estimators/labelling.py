@@ -403,10 +403,10 @@ def _open_job(
 ) -> Job:
     """Start a labelling job on a table's rows, which saves its labels in the file at `path`.
 
-    With no path, they are kept in memory. `stack` will close the file. `task`, such as
-    "regression", overrides the kind of target in `options`. `tolerance`, how far off a number may
-    be and count as right, is only validated. No new file is made unless the rows and settings can
-    be used.
+    With no path, they are kept in memory. `stack` will close the file. The kind of target in
+    `options` is ignored: it is `task`, such as "regression", or else the file's, or else
+    classification. `tolerance`, how far off a number may be and count as right, is only validated.
+    No new file is made unless the rows and settings can be used.
     """
     file = None
     if path and path.exists():
@@ -450,7 +450,8 @@ def _check_tolerance(tolerance: object, kind: TargetKind) -> None:
 def _build_pool(table: Table, options: Options) -> Pool:
     """Return the pool of rows to label: `table` without its ID columns, with the model's `options`.
 
-    Raise an `InputError` if every row is blank, or if the classes in `options` cannot be used.
+    Columns that `options` names are kept, and so are all if all look like IDs. Raise an
+    `InputError` if every row is blank, or if the classes in `options` cannot be used.
     """
     for name in options.classes:
         options.kind.notation.check_class_name(name)

@@ -16,10 +16,11 @@ from nearshot.wording import quote, suggest_choice
 
 
 class PythonLabels:
-    """A converter between a Python caller's labels and a job's, whose classes are always text.
+    """A converter between a Python caller's labels, such as 1, and a labelling job's, such as "1".
 
-    It saves in the job which classes were numbers or truth values. `codebook` holds the classes
-    that the caller named. If it is empty, any new label becomes a class.
+    `job` names its classes by text, so the Python value of each that is a number or a truth value
+    is saved in it. `codebook` maps the classes that the caller named to their descriptions. If it
+    is empty, any new label becomes a class, and otherwise new labels are refused.
     """
 
     def __init__(self, job: Job, codebook: Codebook) -> None:
@@ -62,7 +63,8 @@ class PythonLabels:
     def to_column(self, values: Array) -> pl.Series:
         """Return a labelling job's labels or predictions as a column called `label`.
 
-        The job stores classes as text, so they are given back the caller's types: "1" becomes 1.
+        The job stores classes as text, so those in `values` are given back the caller's types: "1"
+        becomes 1. Classes of mixed types take a common one, such as text.
         """
         store = self._job.store
         notation = store.kind.notation

@@ -220,8 +220,8 @@ Column = Annotated[PlainColumn | EncodedColumn, Field(discriminator="kind")]
 def _find_level(levels: tuple[str, ...], text: str) -> int:
     """Return the index of the category in `levels` that `text` names, or -1 if there is none.
 
-    An exact match is tried first, then one that ignores case, then one that also ignores final
-    punctuation.
+    A match that ignores only spacing and typography is tried first, then one that ignores case,
+    then one that also ignores final punctuation.
     """
     for make_key, index_by_key in _build_level_lookups(levels):
         index = index_by_key.get(make_key(text))
@@ -237,7 +237,7 @@ def _build_level_lookups(
     """Return three ways to find a category's index in `levels` from its text, strictest first.
 
     Each is a pair: a function that normalises a text, and a dict from each normalised category to
-    its first index. The first ignores spacing, the second also case, and the third final
+    its first index. The first ignores spacing, the second also case, and the third also final
     punctuation.
     """
     lookups: list[tuple[Callable[[str], str], dict[str, int]]] = []

@@ -154,7 +154,8 @@ class Featurizer:
     def find_columns_with_new_categories(self, x: Tensor) -> list[str]:
         """Return the names of the columns in which some row has a category unknown to the fit.
 
-        `x` holds the rows' features, as `transform` returns them.
+        `x` holds the rows' features, as `transform` returns them. Only one-hot columns are checked,
+        and not multiple-choice ones.
         """
         if self.scaling is None:
             return []
@@ -182,8 +183,9 @@ class Featurizer:
     def _encode(self, rows: Table, embedder: Embedder) -> list[EncodedBlock]:
         """Run the pretrained encoders on each column of text or images, and return their outputs.
 
-        Each block is one output, such as the embeddings, of one encoder for one column. The blocks
-        are in the order in which they lie in the feature matrix.
+        Each block is one output of one encoder for one column: the column's index, the output's
+        name, such as "embedding", and a (rows, width) array. The blocks are in the order in which
+        they lie in the feature matrix.
         """
         blocks = []
         for owner, column in enumerate(self.columns or ()):
@@ -298,7 +300,8 @@ def _mean_outputs(
     """Return the mean output, on a fixed set of everyday texts, of each encoder of one `kind`.
 
     For "text", that is its mean embedding. For "instructed", a language model that is prompted to
-    pick a class, it is its mean probability of each class.
+    pick a class, it is its mean probability of each class. The result has a tuple of floats for
+    each such encoder.
     """
     return tuple(embedder.compute_centre(encoder) for encoder in encoders if encoder.kind == kind)
 
@@ -320,7 +323,7 @@ def _concatenate(plain_features: NDArray[Any], blocks: list[EncodedBlock], devic
 
 
 def _look_like_embeddings(features: NDArray[Any]) -> bool:
-    """Return whether a matrix's rows are wide vectors of length 1, and not merely one-hot."""
+    """Return whether a matrix's rows all have length 1 and at least 16 numbers, not all whole."""
     if features.shape[1] < _MIN_EMBEDDING_WIDTH:
         return False
     have_unit_length = np.all(np.abs(_squared_lengths(features) - 1) < _UNIT_NORM_TOLERANCE)
@@ -328,7 +331,7 @@ def _look_like_embeddings(features: NDArray[Any]) -> bool:
 
 
 def _warn_of_long_vectors(vectors: NDArray[Any], source: str) -> None:
-    """Warn the user if any row's norm is well over 1, for a model fitted to unit vectors.
+    """Warn the user if any row's norm is over 1.5, for a model fitted to unit vectors.
 
     `source` is the file that the rows came from, for the message.
     """

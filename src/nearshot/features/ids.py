@@ -95,8 +95,9 @@ def drop_id_columns(table: Table, names: list[str], keep: Collection[str]) -> li
 def is_id_column(table: Table, name: str, *, alone: bool = False) -> bool:
     """Return whether the column `name` is an ID or a row number, and so useless as a feature.
 
-    `alone` says that it is the only candidate feature. ID-like cells are then not evidence enough:
-    its name must be like "id" too.
+    It is if it is a saved frame's index, or if 90% of its cells are distinct and either its name is
+    like "id" or they are serial numbers or codes. If it is `alone`, the only candidate feature,
+    serial numbers and codes are not evidence enough.
     """
     column = table.columns[name]
     if name in table.origin.index or _is_saved_index(column):
@@ -110,7 +111,8 @@ def is_id_column(table: Table, name: str, *, alone: bool = False) -> bool:
 def _is_saved_index(column: pl.Series) -> bool:
     """Return whether a column's name and cells show it to be the index of a saved data frame.
 
-    Its values need not be distinct, since an index repeats if the frame was joined from several.
+    A name like "__index_level_0__" is enough. "Unnamed: 0" needs whole numbers, and "index" or
+    "level_0" needs them to count up by one in over 70% of the rows.
     """
     if _POSSIBLE_INDEX_NAME.fullmatch(column.name):
         steps = as_text(column).cast(pl.Int64, strict=False).diff().fill_null(0)
@@ -125,7 +127,8 @@ def _holds_ids(column: pl.Series, *, alone: bool) -> bool:
     """Return whether a column's cells are nearly all distinct, and it looks like an ID.
 
     It does if its name is like "customer_id", or if its cells are serial numbers or codes such as
-    INV-0042. If it is `alone`, the only candidate feature, then only the name counts.
+    INV-0042. Only the name counts if it is `alone`, the only candidate feature, has under ten rows,
+    or is named like a measure. Decimals, phrases and a temporal dtype rule it out.
     """
     if column.dtype.is_temporal() or (column.dtype.is_float() and (column % 1 > 0).any()):
         return False

@@ -217,7 +217,10 @@ def _infer_unit(texts: pl.Series) -> str:
 def _is_free_text(texts: pl.Series, *, alone: bool) -> bool:
     """Return whether a column's cells are long or varied enough to be text, and not categories.
 
-    The thresholds are lower for a column that is `alone`, the table's only feature.
+    They are if the distinct cells average five words. In a column that is `alone`, the only
+    feature, two words suffice, or over half the cells being distinct. Any other column needs over
+    half to be distinct, and also three words on average or many distinct cells (over 20, in 25 rows
+    or more).
     """
     if texts.is_empty():
         return False
@@ -402,8 +405,9 @@ def _choose_levels(table: Table, name: str, counts: Counter[str]) -> tuple[str, 
 def refit_to_subset(column: Column, subset: Table) -> Column:
     """Return a column's reader, which was fitted to many examples, adapted to a `subset` of them.
 
-    The list of categories, and the periods (day, week, year) that dates cover, are found afresh.
-    All else, such as the decimal mark, is kept, since the subset may be too small to show it.
+    A one-hot column's categories, and the periods (day, week, year) that dates cover, are found
+    afresh. All else, such as the decimal mark or multiple-choice options, is kept, since the subset
+    may be too small to show it.
     """
     if isinstance(column, CategoryColumn):
         return _fit_category_column(subset, column.name, gaps="words")

@@ -96,7 +96,7 @@ class Layout:
         """Return, for each block of embeddings, how much its encoder's vectors vary between texts.
 
         That is their total variance over a fixed set of everyday texts. As they are unit vectors,
-        it is 1 minus the squared length of their mean, with a small floor. It is 1 if the mean is
+        it is 1 minus the squared length of their mean, but at least 0.02. It is 1 if the mean is
         not known, as for images.
         """
         if not self.centres:

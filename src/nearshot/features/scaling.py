@@ -34,7 +34,9 @@ class Scaling:
         """Fit a scaling that centres every feature and, if asked, standardises the numeric ones.
 
         `unscaled` has shape (examples, features), with NaN for missing values. `is_numeric` is
-        False for the indicators of categories, which are never rescaled.
+        False for the indicators of categories, which are never rescaled. Without `standardise`,
+        numeric features are only shrunk, all by one factor, if any strays over a million from its
+        median.
         """
         n_features = unscaled.shape[1]
         centre = np.zeros(n_features)
@@ -85,7 +87,10 @@ class Scaling:
 
     @property
     def _fits_float32(self) -> bool:
-        """Return whether the centres and spreads are moderate enough to be applied in float32."""
+        """Return whether centres and finite spreads are under 1e30, and spreads over 1e-30.
+
+        The scaling can then be applied in float32.
+        """
         finite_spreads = self.spread[np.isfinite(self.spread)]
         largest = max(np.abs(self.centre).max(initial=0), finite_spreads.max(initial=0))
         smallest_spread = finite_spreads.min(initial=1)

@@ -75,10 +75,11 @@ def infer_columns(
 ) -> tuple[Column, ...] | None:
     """Return a fitted reader for each column of the examples' `table` that is to become features.
 
-    `overrides` holds the user's choices of columns to keep and of their kinds. The result is None
-    for a matrix of numbers that is used as it is. Named columns are sorted, so that their order
-    cannot matter, and IDs and constants among them are left out. If `encode_text` is False, no
-    column is inferred to be text, and one that can only be text or images raises an `InputError`.
+    `overrides` holds the user's choices of columns to keep and of their kinds, and any readers from
+    an earlier fit, which are reused. The result is None for a matrix of numbers that is used as it
+    is. Named columns are sorted, so that their order cannot matter, and IDs and constants among
+    them are left out. If `encode_text` is False, no column is inferred to be text, and one that can
+    only be text or images raises an `InputError`.
     """
     if overrides.only_settled and overrides.settled:
         return tuple(overrides.settled.values())
