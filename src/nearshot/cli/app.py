@@ -66,8 +66,9 @@ def _build_app() -> App:
 def run(arguments: Sequence[str]) -> int:
     """Run the command that `arguments` spell, and return its exit status.
 
-    `arguments` leave out the program's name. An error that the user can put right is printed as one
-    line on standard error. Any other exception is a bug, and passes through.
+    `arguments` leave out the program's name. The status is 0 on success, 130 after an interrupt,
+    141 if the output's pipe closes, and 2 for an error that the user can put right, which is
+    printed as one line on standard error. Any other exception is a bug, and passes through.
     """
     try:
         with print_notices(), translate_memory_errors(), track_inputs():

@@ -72,7 +72,11 @@ LAYOUTS: dict[str, Layout] = {
 
 
 class GroupedHelpFormatter(DefaultFormatter):
-    """A formatter of one command's help, which draws its options in the groups of `layout`."""
+    """A formatter of one command's help, which draws its options in the groups of `layout`.
+
+    `layout` maps each group's title, in the order of the page, to its flags with spaces between
+    them.
+    """
 
     def __init__(self, layout: Layout) -> None:
         super().__init__()

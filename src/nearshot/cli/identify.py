@@ -172,11 +172,12 @@ def _identify_language_model(
 ) -> _IdentifyOutput:
     """Prompt a language model, and find the classical algorithm that best matches its answers.
 
-    There are `n_prompts` prompts (None for the default), which `seed` varies, of `n_context`
-    examples each. They hold texts from the file `examples`, labelled by its column `target`, or
-    else numbers. `symbols` hides the labels' names behind letters. `tolerance` is the share of the
-    answers' variance that a match may leave unexplained. Write an HTML report in `report_folder`,
-    and return the findings, their tables and the report's path.
+    `model_name` is its name on the Hugging Face Hub, or its folder. There are `n_prompts` prompts
+    (None for the default), which `seed` varies, of `n_context` examples each. They hold texts from
+    the file `examples`, labelled by its column `target`, or else numbers. `symbols` hides the
+    labels' names behind letters. `tolerance` is the share of the answers' variance that a match may
+    leave unexplained. Write an HTML report in `report_folder`, and return the findings, their
+    tables and the report's path.
     """
     from nearshot.research.analysis.language_models import identify_language_model
     from nearshot.research.reports.identification import REPORT_PAGE

@@ -39,7 +39,7 @@ _Row = Mapping[str, Any]
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print rows of cells in aligned columns under a header, with numbers rounded."""
+    """Print rows of cells in aligned columns under a header, with floats rounded."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for name in header:
         table.add_column(_format_cell(name), overflow="fold")
@@ -91,7 +91,7 @@ def _print_csv(frames: Iterable[pl.DataFrame], origin: Origin, *, raw: bool) -> 
 
 
 def _preview_predictions(frame: pl.DataFrame) -> None:
-    """Print the first predicted rows of an output, with as many input columns as fit the terminal.
+    """Print the first 50 predicted rows of `frame`, with as many input columns as fit.
 
     The rows form a table, unless they have explanations (the features or examples that counted
     most) or class probabilities. Those are too wide, so each row is then a paragraph.
@@ -184,7 +184,11 @@ def _format_named_cells(row: _Row, columns: Sequence[str]) -> Text:
 
 
 def _format_cell(cell: object, max_length: int = _MAX_TEXT_LENGTH) -> Text:
-    """Return a cell as text that is safe to print: rounded, cut to `max_length`, and escaped."""
+    """Return a cell as Rich text that is safe to print: cut to `max_length`, and escaped.
+
+    A float has two decimal places if its size is from 1 to 1e9, and else three significant digits.
+    None becomes empty text, and a Rich `Text` is returned unchanged.
+    """
     if isinstance(cell, Text):
         return cell
     if cell is None:

@@ -72,8 +72,9 @@ def train(
 def _parse_overrides(tokens: Sequence[str]) -> Iterator[tuple[str, object]]:
     """Yield a (key, value) setting for each "--key value" or "--key=value" in `tokens`.
 
-    These override the TOML file that describes the training. `--learner X` gives ("learner.name",
-    "X"), `--task` likewise, and `--seed 3` gives ("seeds", [3]).
+    These override the TOML file that describes the training. Hyphens in a key become underscores,
+    and a value is parsed as TOML if it can be. `--learner X` gives ("learner.name", "X"), `--task`
+    likewise, and `--seed 3` gives ("seeds", [3]).
     """
     remaining = iter(tokens)
     for token in remaining:

@@ -47,8 +47,9 @@ class BertTextEncoder(NativeTextEncoder):
     def can_run(cls, name: str, files: ModelFiles, reading: Reading | None) -> bool:
         """Return whether the model is a standard BERT whose pooling and later steps are supported.
 
-        `reading` holds a fitted model's encoding settings, or is None for a new fit. The answer is
-        False if they leave the encoding to the sentence-transformers library's defaults.
+        The model lies in `files`, and error messages call it `name`. `reading` holds a fitted
+        model's encoding settings, or is None for a new fit. The answer is False if they leave the
+        encoding to the sentence-transformers library's defaults.
         """
         if reading is not None and reading.uses_library_defaults:
             return False
@@ -143,7 +144,11 @@ def _from_rows(rows: "Tensor", batch_shape: tuple[int, ...]) -> "Tensor":
 
 
 def _build_layer(weights: _Weights, name: str, config: dict[str, Any]) -> _Layer:
-    """Return the BERT layer whose weights' keys start with `name`, as a function."""
+    """Return the BERT layer whose weights' keys start with `name`, as a function.
+
+    The function takes a matrix with a row for each token and the batch's shape, (texts, tokens),
+    and returns a matrix of the same shape. `config` is the model's `config.json`.
+    """
     from torch.nn.functional import scaled_dot_product_attention
 
     projection_names = [f"{name}.attention.self.{role}" for role in ("query", "key", "value")]
@@ -172,7 +177,10 @@ def _build_layer(weights: _Weights, name: str, config: dict[str, Any]) -> _Layer
 
 
 def _build_layer_norm(weights: _Weights, name: str, config: dict[str, Any]) -> _Operation:
-    """Return the layer normalisation whose weights' keys start with `name`, as a function."""
+    """Return the layer normalisation whose weights' keys start with `name`, as a function.
+
+    It normalises the last axis, with the epsilon in `config`, the model's `config.json`.
+    """
     import torch
 
     weight = weights[f"{name}.LayerNorm.weight"]

@@ -46,7 +46,7 @@ _DELETE_OLDEST = (
 
 
 class EmbeddingCache:
-    """One encoder's entries in an SQLite file that all encoders and processes share.
+    """A cache of one encoder's vectors, in an SQLite file shared by all encoders and processes.
 
     `namespace` keeps this encoder's entries apart from the others'. The environment variable
     NEARSHOT_CACHE names the file's folder, or is "off". NEARSHOT_CACHE_MB limits its size, to which
@@ -63,7 +63,8 @@ class EmbeddingCache:
     def get(self, contents: Sequence[str]) -> dict[str, NDArray[np.float32]]:
         """Return the cached vectors of these texts or image digests, and mark them as just used.
 
-        Contents whose entries are missing or damaged are left out of the result.
+        The result is keyed by text or digest. Contents whose entries are missing or damaged are
+        left out of it.
         """
         vectors: dict[str, NDArray[np.float32]] = {}
         if self._path is None:
@@ -134,7 +135,7 @@ class EmbeddingCache:
 
 
 def _read_size_limit() -> int:
-    """Return the cache's greatest size in bytes, from NEARSHOT_CACHE_MB or else the default."""
+    """Return the cache's greatest size in bytes, from NEARSHOT_CACHE_MB or else 1 GiB."""
     megabytes = os.environ.get("NEARSHOT_CACHE_MB") or _DEFAULT_MEGABYTES
     try:
         return int(float(megabytes) * 2**20)

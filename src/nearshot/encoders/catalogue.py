@@ -93,7 +93,8 @@ def find_encoder(
 ) -> Encoder:
     """Return the encoder of this `kind` and `name`, downloading and loading it if need be.
 
-    `kind` is "text", "image" or "instructed" (a model that is asked to classify). `commit` pins a
+    `kind` is "text", "image" or "instructed" (a model that is asked to classify). `name` is an
+    alias, a folder or a full name, and `device` is the PyTorch device to run on. `commit` pins a
     revision on the Hugging Face Hub. `reading` holds the encoding settings that were saved with a
     fitted model, which the encoder must be able to follow. Later calls return the same object,
     unless the model's folder has changed.
@@ -187,9 +188,9 @@ def _choose_class(
 ) -> _Choice:
     """Return the first encoder class of this `kind` that can run the model in `files`.
 
-    The result also has the pipeline (pooling, dense layers and so on) to build it with. `reading`
-    holds a fitted model's encoding settings, or is None for a new fit. `_stamp` serves only to
-    expire the memoised result when a local folder's files change.
+    The result also has the pipeline (pooling, dense layers and so on) to build it with. `name` is
+    the model's full name. `reading` holds a fitted model's encoding settings, or is None for a new
+    fit. `_stamp` serves only to expire the memoised result when a local folder's files change.
     """
     encoder_class = next(
         candidate for candidate in _classes_of_kind(kind) if candidate.can_run(name, files, reading)
@@ -203,8 +204,8 @@ def _load_encoder(
 ) -> Encoder:
     """Build the encoder for the model in `files`, of the class and with the pipeline in `choice`.
 
-    The pipeline is the steps after the network, such as pooling. The result is memoised, so equal
-    requests share one loaded model. `_stamp` serves only to expire it when a local folder's files
-    change.
+    `name` is the model's full name, and `device` is the PyTorch device to run on. The pipeline is
+    the steps after the network, such as pooling. The result is memoised, so equal requests share
+    one loaded model. `_stamp` serves only to expire it when a local folder's files change.
     """
     return choice.encoder_class(name, files, device, choice.pipeline)

@@ -61,10 +61,11 @@ class EncoderIdentity(Settings):
 
 
 class Embedder:
-    """The source of embeddings for one fit or one prediction.
+    """A source of vectors for texts and images, which remembers those that it has given.
 
-    It runs an encoder, on `device`, only for content whose vector is not already in `known`, which
-    usually holds the vectors of a model's examples. `cache` says whether to use the cache on disk.
+    It serves one fit or one prediction. `known` holds vectors that need no computing, usually those
+    of a model's examples, by encoder and then by text or image digest. For any other content, an
+    encoder is run on the PyTorch `device`. `cache` says whether to use the cache on disk.
     """
 
     def __init__(
@@ -135,8 +136,12 @@ class Embedder:
         def embed_with(identity: EncoderIdentity) -> Iterable[tuple[str, Vector]]:
             """Embed the enclosing call's `contents` with the one encoder that `identity` records.
 
-            Return a (name, vectors) pair for each named part of its vectors, such as "embedding".
-            Known vectors are reused, and all are added to `used_vectors`.
+            `contents` are texts or image digests. A vector is made of named parts, such as
+            "embedding" and "opening". Return a (part's name, array) pair for each, where the array
+            is float32, (len(contents), part's width), in the order of `contents`. The encoder is
+            run only on contents with no vector in `known_vectors` or `used_vectors`, and every
+            vector is recorded in the latter. If the call has a `place` and this is its first
+            encoder, the user is first warned of new texts that would be read badly.
             """
             known = self.known_vectors.get(identity.key, {})
             used = self.used_vectors.setdefault(identity.key, {})
@@ -161,7 +166,7 @@ class Embedder:
         return list(chain.from_iterable(map(embed_with, identities)))
 
     def compute_centre(self, identity: EncoderIdentity) -> tuple[float, ...]:
-        """Return the encoder's mean embedding over a fixed set of everyday texts.
+        """Return the mean embedding of fixed everyday texts, by the encoder `identity` records.
 
         For an instruction-tuned model, return its mean probability of each class instead.
         """
@@ -187,9 +192,9 @@ class Embedder:
     ) -> bool:
         """Return whether to run the encoders in `identities` side by side, one on each core.
 
-        That is so if `contents` is a single short text that is not embedded yet, and there are
-        several encoders, all for text. One short text is too little work for an encoder to share
-        among the cores.
+        That is so if `contents` is a single text of under 1,000 characters that some encoder has no
+        known vector for, and there are several encoders, all for text. One short text is too little
+        work for an encoder to share among the cores.
         """
         if len(contents) != 1 or len(contents[0]) >= _SHORT_TEXT_CHARACTERS:
             return False

@@ -88,7 +88,8 @@ class Encoder:
 
     A subclass sets `kind`, implements `manifest_for`, `pipeline_for` and `_compute`, and is listed
     in `catalogue.ENCODERS`. The catalogue builds it from the model's full `name`, its `files`, the
-    PyTorch `device` to run on, and the `pipeline` that `pipeline_for` returned.
+    PyTorch `device` to run on, and the `pipeline` (the steps after the network, such as pooling)
+    that `pipeline_for` returned.
     """
 
     kind: ClassVar[EncoderKind]
@@ -135,10 +136,10 @@ class Encoder:
     ) -> dict[str, Vector]:
         """Return each item's vector under the item's key, computing only those not yet cached.
 
-        A key of `items` identifies the content: a text is its own key, and an image's key is its
-        digest. `reading` holds the encoding settings, such as the prefix and the pooling, and
-        defaults to the encoder's own. New vectors are cached as they come, so an interrupted run
-        keeps most of its work.
+        `items` maps a key to a text or an image: a text is its own key, and an image's key is its
+        digest. `use_cache` says whether to read and write the cache on disk. `reading` holds the
+        encoding settings, such as the prefix and the pooling, and defaults to the encoder's own.
+        New vectors are cached as they come, so an interrupted run keeps most of its work.
         """
         reading = reading or self.reading
         cache = self._open_cache(reading, enabled=use_cache)

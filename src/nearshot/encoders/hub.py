@@ -22,7 +22,11 @@ _CHECK_CONNECTION = "Check the connection and HF_HUB_OFFLINE"
 
 
 class UnavailableError(NearshotError):
-    """A model is not on disk and cannot be downloaded. `problem` says why, as a clause."""
+    """The error that a pretrained model is not on disk and cannot be downloaded.
+
+    `words` are the pieces of the whole message. `problem` is the reason alone, as a clause such as
+    "it is gated".
+    """
 
     def __init__(self, *words: object, problem: str = "") -> None:
         super().__init__(*words)
@@ -70,7 +74,11 @@ class ModelFiles:
 
     @cached_property
     def revision(self) -> str:
-        """Return a string that changes whenever the weights, the settings or the tokenizer do."""
+        """Return a string that identifies this version of the model's files.
+
+        It is the commit on the Hugging Face Hub or, for a local folder, a digest of the weights and
+        the JSON files.
+        """
         if self.commit:
             return self.commit
         return self.fingerprint + digest_files(self.folder.glob("**/*.json"))

@@ -62,7 +62,9 @@ class ModulesUnused(Notice):
 class ImageEncoder(Encoder):
     """An encoder that turns an image into a vision model's pooled output, scaled to length 1.
 
-    An image is a path, a file in memory or a PIL image. The model is loaded on first use.
+    `name` is the model's full name, `files` says where it lies, and `device` is the PyTorch device
+    to run on. Of `pipeline`, the steps listed after the network, only a truncation of the vector is
+    applied. An image is a path, a file in memory or a PIL image. The model is loaded on first use.
     """
 
     kind = "image"
@@ -90,8 +92,8 @@ class ImageEncoder(Encoder):
     def pipeline_for(cls, name: str, files: ModelFiles, reading: Reading | None) -> Pipeline:
         """Return the steps and the embedding's truncation that the model's files list, if any.
 
-        Those are the files of sentence-transformers. `reading`, a fitted model's encoding settings,
-        is ignored.
+        Those are the files of sentence-transformers. Error messages call the model `name`.
+        `reading`, a fitted model's encoding settings, is ignored.
         """
         return read_image_pipeline(name, files.folder)
 
@@ -119,8 +121,9 @@ class ImageEncoder(Encoder):
     def _compute(self, items: Sequence[Any], reading: Reading) -> IndexedVectors:
         """Yield each image's index and unit vector, running the model on one image at a time.
 
-        The encoding settings `reading` may truncate the vector first. One image is enough work for
-        a CPU, and a vector that is computed alone cannot depend on the rest of a batch.
+        `items` are the images. The encoding settings `reading` may truncate the vector first. One
+        image is enough work for a CPU, and a vector that is computed alone cannot depend on the
+        rest of a batch.
         """
         n_kept = reading.pipeline.truncate_dim if reading.pipeline else None
         for index, image in enumerate(items):

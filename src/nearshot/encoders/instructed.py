@@ -67,7 +67,9 @@ class InstructedEncoder(TextEncoder):
     """An encoder that asks a T5 to classify each text, and makes a vector of its response.
 
     The vector has two blocks: "state", the decoder's state as it begins to answer, and "answer",
-    the probability of each choice. `reading_for_choices` gives the reading to encode with.
+    the probability of each choice. `reading_for_choices` gives the reading to encode with. `name`
+    is the model's full name, `files` says where it lies, and `device` is the PyTorch device to run
+    on. `pipeline` has no effect. The tokenizer is loaded at once, and the network on first use.
     """
 
     kind = "instructed"
@@ -91,7 +93,7 @@ class InstructedEncoder(TextEncoder):
 
     @classmethod
     def pipeline_for(cls, name: str, files: ModelFiles, reading: Reading | None) -> Pipeline:
-        """Return an empty list of steps, since no pooling or dense layer follows this network.
+        """Return a `Pipeline` with no steps, since no pooling or dense layer follows this network.
 
         The arguments are ignored.
         """
@@ -100,8 +102,8 @@ class InstructedEncoder(TextEncoder):
     def reading_for_choices(self, choices: tuple[str, ...]) -> Reading | None:
         """Return encoding settings that ask the model which of the class names `choices` fits.
 
-        They hold the question that goes before each text. Return None if the names are too long to
-        list in it, or if two of them have the same tokens.
+        They hold the question that goes before each text. Return None if that question has over 250
+        tokens, or if two names have the same tokens.
         """
         question = _QUESTION.format(", ".join(choices[:-1]), choices[-1])
         question_ids, *ids_of_choices = self.tokenize([question, *choices])
@@ -130,7 +132,7 @@ class InstructedEncoder(TextEncoder):
         """Return one `Window` (a tokenized input) for each text, holding its whole prompt.
 
         A prompt is the question in `reading.prefix`, then the text, then "Label:". The model is
-        slow, so it is shown only the start of a long text.
+        slow, so it is shown at most the first 256 tokens of the text.
         """
         excerpts = [text[: reading.characters] for text in texts]
         question_ids, cue_ids, *ids_of_texts = self.tokenize([reading.prefix, _CUE, *excerpts])

@@ -54,7 +54,8 @@ def detect_languages(texts: Sequence[str]) -> list[str | None]:
     """Return each text's language by its English name, or None where that cannot be told.
 
     A few words can look like any language. So a language other than English is reported only if it
-    is certain in one of the texts, or is far likelier than English in all of them read together.
+    has a probability of at least 0.9 in one of the texts, or is the likeliest, and over 300 times
+    likelier than English, in all of them read together.
     """
     if not texts:
         return []

@@ -53,10 +53,12 @@ def is_supported_natively(pipeline: Pipeline, folder: Path) -> bool:
 
 
 class NativeTextEncoder(TextEncoder):
-    """A text encoder that follows a sentence-transformers pipeline itself, in NumPy.
+    """A text encoder that tokenizes and pools without sentence-transformers, in NumPy.
 
-    A subclass implements `can_run`, `_find_state_width` and `_load_network`. The network is loaded
-    only when a text first has to be encoded.
+    `name` is the model's full name, `files` says where it lies, and `device` is the PyTorch device
+    for its network. `pipeline` holds the steps after the network: pooling, dense layers and so on.
+    The tokenizer and the dense layers are loaded at once, and the network on first use. A subclass
+    implements `can_run`, `_find_state_width` and `_load_network`.
     """
 
     def __init__(self, name: str, files: ModelFiles, device: str, pipeline: Pipeline) -> None:
@@ -163,7 +165,11 @@ def _embedding_width(pipeline: Pipeline, state_width: int) -> int:
 
 
 def _apply_dense(x: Vector, layer: Dense, weights: dict[str, Vector]) -> Vector:
-    """Apply a dense layer, with its activation and any residual connection, to each row of `x`."""
+    """Apply a dense layer, with its activation and any residual connection, to each row of `x`.
+
+    `layer` names the activation, and says whether `x` is added after it. `weights` holds the
+    layer's matrix, any bias, and the matrix that projects `x` if its width is not the output's.
+    """
     linear = _multiply_rows(weights["linear.weight"], x) + weights.get("linear.bias", 0)
     output = _ACTIVATIONS[layer.activation](linear)
     if not layer.residual:

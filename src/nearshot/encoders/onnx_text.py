@@ -35,8 +35,11 @@ _MANIFEST = Manifest(
 class OnnxTextEncoder(NativeTextEncoder):
     """A text encoder whose network is an ONNX export, which always runs on the CPU.
 
-    MiniLM's export omits its pooling and misstates its length. So it is recognised, by its name or
-    its weights, and given the right ones.
+    `name` is the model's full name, `files` says where it lies, and `device` has no effect.
+    `pipeline` holds the steps after the network, such as pooling. Making one raises `NearshotError`
+    if those need the sentence-transformers library, or there is no tokenizer.json. MiniLM's export
+    omits its pooling and misstates its length. So it is recognised, by its name or its weights, and
+    given the right ones.
     """
 
     short_names: ClassVar[Mapping[str, str]] = {
@@ -72,7 +75,10 @@ class OnnxTextEncoder(NativeTextEncoder):
 
     @classmethod
     def can_run(cls, name: str, files: ModelFiles, reading: Reading | None) -> bool:
-        """Return whether the weights in `files` are an ONNX export. Nothing else is looked at."""
+        """Return whether the weights in `files` are an ONNX export.
+
+        `name` and `reading` are not used.
+        """
         return files.weights == _WEIGHTS_FILE
 
     def report_assumptions(self) -> None:

@@ -181,7 +181,8 @@ def _choose_text_encoders(
 
     The latter are to be asked to classify each text. Both come from the user's `model_names` and
     `presets`, which are among "auto", "fast" and "thorough". The language of the examples' `texts`,
-    and of other texts in `hints`, decides whether a preset means the multilingual encoder.
+    and of other texts in `hints`, decides whether a preset means the multilingual encoder. The
+    encoders run on `device`.
     """
     names_to_ask = _select_instruction_models(model_names, has_preset=bool(presets))
     encoders: list[Encoder] = []
@@ -218,8 +219,9 @@ def _load_for_language(texts: Sequence[str], hints: LanguageHints, device: str) 
     """Load the multilingual encoder if many texts are not in English, and else MiniLM and e5.
 
     `texts` are the examples', and `hints` holds other texts that show the language, such as the
-    queries. Only MiniLM is essential. The others are left out, with a notice, if they cannot be
-    downloaded.
+    queries. Many means over a fifth of `texts`, or over half of one entry of `hints`. If the
+    multilingual encoder cannot be downloaded, the English ones are used, and if e5 cannot, it is
+    left out. Either gives a notice.
     """
     notice = _detect_foreign_texts("texts", texts, _MIN_ENGLISH_SHARE)
     for description, hint_texts in hints.items():
@@ -264,8 +266,8 @@ def _prepare_instruction_model(
     """Set up the instruction-tuned model `name` to choose among the class names `choices`.
 
     Return the record by which a fitted model finds it again, with its question. Tell the user and
-    return None if it cannot be downloaded, or if the choices are too few, too many, too long or
-    alike.
+    return None if it cannot be downloaded, or if there are not 2 to 30 choices, or they are too
+    long for the question, or two have the same tokens.
     """
     if 2 <= len(choices) <= MAX_CHOICES:
         try:

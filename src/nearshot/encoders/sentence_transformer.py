@@ -18,6 +18,8 @@ from nearshot.wording import quote
 class SentenceTransformerEncoder(TextEncoder):
     """A text encoder that leaves the network and its whole pipeline to sentence-transformers.
 
+    Making one loads the model in `files` on the PyTorch `device`, and error messages call it
+    `name`. `pipeline` describes the steps after the network, such as pooling, and is only recorded.
     It also runs static models, which look up a vector for each token and have no network.
     """
 

@@ -71,8 +71,9 @@ class TextEncoder(Encoder):
     The opening block is made from the states of the first two tokens. It holds what pooling
     averages away: whether a text starts with "who", "play" or "cancel".
 
-    A subclass implements `tokenize`, `window_size` and `_forward`, and sets `vocabulary` and
-    `reading`.
+    `name` is the model's full name, `files` says where it lies, `device` is the PyTorch device to
+    run on, and `pipeline` holds the steps after the network, such as pooling. A subclass implements
+    `tokenize`, `window_size` and `_forward`, and sets `vocabulary` and `reading`.
     """
 
     kind: ClassVar[EncoderKind] = "text"
@@ -98,10 +99,10 @@ class TextEncoder(Encoder):
     def pipeline_for(cls, name: str, files: ModelFiles, reading: Reading | None) -> Pipeline:
         """Return the pipeline (pooling, dense layers and so on) that the model's files describe.
 
-        `reading` holds a fitted model's encoding settings, or is None for a new fit. If that model
-        was fitted with none of the optional settings (residual connections, truncation of the
-        embedding, and those that only sentence-transformers follows), they are turned off, whatever
-        the files say.
+        Error messages call the model `name`. `reading` holds a fitted model's encoding settings, or
+        is None for a new fit. If the fitted model was fitted with none of the optional settings
+        (residual connections, truncation of the embedding, and those that only
+        sentence-transformers follows), they are turned off, whatever the files say.
         """
         pipeline = cls._read_pipeline(name, files)
         if reading is None:
@@ -254,7 +255,8 @@ class TextEncoder(Encoder):
 
         An opening block holds the hidden states of the first two tokens after the prefix, less the
         mean state, scaled to length 1. It has no columns if the model does not expose its states.
-        `reading` holds the encoding settings, including that prefix.
+        The result is (embeddings, opening blocks). `reading` holds the encoding settings, including
+        that prefix.
         """
         embeddings, states = self._forward(batch, reading)
         if states is None:

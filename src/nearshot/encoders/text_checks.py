@@ -184,7 +184,9 @@ def _languages_of_any(encoders: list[TextEncoder]) -> set[str] | None:
 def _infer_languages(encoder: TextEncoder) -> frozenset[str] | None:
     """Return the English names of the languages that `encoder` supports, or None if unknown.
 
-    A small vocabulary that has whole tokens for most English words is taken to be for English.
+    The built-in multilingual encoder has a fixed list. Any other is taken to support only English
+    if its vocabulary has under 100,000 tokens and it needs under 1.25 tokens for a word of everyday
+    English.
     """
     if encoder.name == MULTILINGUAL_NAME:
         return MULTILINGUAL_LANGUAGES

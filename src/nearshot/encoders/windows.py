@@ -61,7 +61,8 @@ def split_into_windows(
 def batch_by_length(windows: Sequence[Window]) -> Iterator[list[Window]]:
     """Yield the windows (tokenized pieces of text) in batches whose members are of one length.
 
-    Such batches need no padding, which costs time and shifts the last digits of the results.
+    A batch has at most 512 tokens in all, or else one window. Such batches need no padding, which
+    costs time and shifts the last digits of the results.
     """
     windows_by_length = defaultdict(list)
     for window in windows:
@@ -75,8 +76,8 @@ def batch_by_length(windows: Sequence[Window]) -> Iterator[list[Window]]:
 def _find_cuts(text: str, n_parts: int) -> list[int]:
     """Return the sorted offsets, both ends included, that cut `text` into `n_parts` even parts.
 
-    Each cut moves back to the last space, if there is one close by. Otherwise, as in Chinese, it
-    stays where it is.
+    Each cut moves back to the last space, if there is one within 30 characters. Otherwise, as in
+    Chinese, it stays where it is.
     """
     cuts = {0, len(text)}
     for part in range(1, n_parts):

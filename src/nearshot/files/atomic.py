@@ -84,7 +84,10 @@ def open_scratch_folder(path: Path) -> Iterator[Path]:
 
 
 def make_folder(path: Path) -> Path:
-    """Create the folder `path` if it is missing, check that it is writable, and return `path`."""
+    """Create the folder `path` if it is missing, check that it is writable, and return `path`.
+
+    Missing parents are created too. Raise `NearshotError` on failure.
+    """
     with _translate_write_errors(path):
         path.mkdir(parents=True, exist_ok=True)
     check_output_path(path / "probe")
@@ -94,8 +97,8 @@ def make_folder(path: Path) -> Path:
 def _publish(content: BinaryIO, path: Path) -> None:
     """Copy `content` to a hidden file beside `path`, and rename that file to `path`.
 
-    Only those who may read all the running command's inputs may read the new file. If `path`
-    exists, the new file has no permission that the old one lacked.
+    The new file's group and other users get no access to it unless they may read all the running
+    command's inputs. If `path` exists, the new file has no permission that the old one lacked.
     """
     draft = _choose_draft_path(path)
     is_new = not path.exists()

@@ -195,7 +195,8 @@ def _choose_reader(request: Request) -> ModuleType:
     """Return the format module that reads the requested file, or raise `InputError` if none does.
 
     The file's first bytes decide if they can, since many a file named .xls is really text.
-    Otherwise its suffix does.
+    Otherwise its suffix does, and an unknown suffix means delimited text. A folder is read as
+    Parquet. HTML, XML, .zip and .numbers files are refused.
     """
     if request.path.is_dir():
         return parquet
@@ -227,7 +228,7 @@ def write_table(
     raw: bool = False,
     origin: Origin = _DEFAULT_ORIGIN,
 ) -> None:
-    """Write consecutive chunks of rows to `path` atomically, in the format that its suffix names.
+    """Write `frames`, the chunks of a table, to `path` atomically, in its suffix's format.
 
     `origin` describes the file that the rows came from, whose separator, column titles and sheet
     name the output copies. Unless `raw`, a CSV cell that a spreadsheet would run as a formula gets

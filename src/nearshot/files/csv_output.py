@@ -16,7 +16,10 @@ def write(frames: Iterable[pl.DataFrame], file: BinaryIO, request: Request) -> N
     """Write chunks of rows to `file` as CSV or TSV, always in UTF-8.
 
     If the file that the rows came from was not plain UTF-8, the output starts with a byte order
-    mark, so that the spreadsheet program that saved that file recognises the encoding.
+    mark, so that the spreadsheet program that saved that file recognises the encoding. `request`
+    describes that file, whose column titles and separator are kept, though a .tsv output always has
+    tabs. Unless `request.raw`, text that a spreadsheet would run as a formula gets a leading
+    apostrophe.
     """
     origin = request.origin
     if origin.byte_order_mark:
@@ -44,9 +47,9 @@ def format_delimited(
 ) -> Iterator[str]:
     """Yield a table as delimited text: first the header line, then the lines of each frame.
 
-    `origin` describes the file that the rows came from, whose column titles and decimal commas are
-    kept. With `guard_formulas`, text that a spreadsheet would run as a formula gets a leading
-    apostrophe.
+    `origin` describes the file that the rows came from, whose column titles are kept. So are its
+    decimal commas, if `separator` is that file's own and is not a comma. With `guard_formulas`,
+    text that a spreadsheet would run as a formula gets a leading apostrophe.
     """
     has_decimal_comma = origin.decimal_comma and separator == origin.separator and separator != ","
     for index, frame in enumerate(frames):
@@ -78,7 +81,10 @@ def _to_csv_type(column: pl.Series) -> pl.Series:
 
 
 def _format_cell(cell: object) -> str | None:
-    """Return the text to write for `cell`, or None if it is empty. Lists and dicts become JSON."""
+    """Return the text to write for `cell`, or None if it is None or the empty string.
+
+    Booleans become "true" and "false", and lists and dicts become JSON.
+    """
     if isinstance(cell, bool):
         return str(cell).lower()
     if cell is None or cell == "":

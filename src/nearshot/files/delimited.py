@@ -65,7 +65,11 @@ class _Parser(Protocol):
     def __call__(
         self, lines: Iterable[str], dialect: _Dialect, first_line: int = 1
     ) -> Iterator[Record]:
-        """Yield the records in `lines`, the first of which is line `first_line` of its file."""
+        """Yield the records in `lines`, the first of which is line `first_line` of its file.
+
+        A record is a row's line number and its cells. `dialect` gives the separator, and whether to
+        skip spaces after it.
+        """
 
 
 class _SeparatorScore(NamedTuple):
@@ -83,7 +87,11 @@ _WORST_SCORE = _SeparatorScore(n_expected_columns=-1, n_even_rows=-1, is_default
 
 
 def read(request: Request) -> Iterator[Table]:
-    """Yield the rows of a CSV or TSV file in chunks, with every cell as text."""
+    """Yield the rows of a CSV or TSV file in chunks, with every cell as text.
+
+    The separator, the header row and the decimal mark are inferred. Unless `request.raw`, a leading
+    apostrophe that only stops a cell from running as a formula is removed.
+    """
     csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_LENGTH.maximum))
     file = TextFile(request)
     dialect, declares_separator = _infer_dialect(file)
@@ -181,8 +189,9 @@ def _parse_records(
 ) -> Iterator[Record]:
     """Yield the records in `lines` by the rules of CSV, where a quoted cell may span lines.
 
-    Lines are numbered from `first_line`. With `strict`, a misplaced quote raises a `csv.Error`
-    whose argument is the number of the line on which its record starts.
+    A record is a row's first line number, counted from `first_line`, and its cells. `dialect` gives
+    the separator. With `strict`, a misplaced quote raises a `csv.Error` whose argument is the
+    number of the line on which its record starts.
     """
     reader = csv.reader(lines, **dialect._asdict(), strict=strict)
     line = first_line
@@ -199,7 +208,8 @@ def _parse_each_line(
 ) -> Iterator[Record]:
     """Yield one record for each line, numbered from `first_line`.
 
-    On a line whose quotes are not well formed, they are read as ordinary characters.
+    A record is the line's number and its cells, split at the separator in `dialect`. On a line
+    whose quotes are not well formed, they are read as ordinary characters.
     """
     for line, text in enumerate(lines, first_line):
         try:
@@ -229,8 +239,9 @@ def _infer_dialect(file: TextFile) -> tuple[_Dialect, bool]:
 def _infer_separator(sample: str, expected_columns: Collection[str], default: str) -> str:
     """Return the separator that best fits `sample`, the text at the start of a file.
 
-    The best one uncovers the most expected column names, and then gives the most rows of one
-    width. A tie goes to `default`.
+    The best one uncovers the most expected column names, and then gives the most rows of one width.
+    A tie goes to `default`. The candidates are a comma, a semicolon, a tab, a bar and, for a file
+    of one column, a character that no text holds.
     """
     folded_names = set(map(fold_case, expected_columns))
     return max(
@@ -245,8 +256,9 @@ def _score_separator(
     """Return how well `separator` splits the first rows of the text `sample` into a table.
 
     `folded_names` are the expected column names with their case folded, and `default` is the
-    separator that the file's suffix suggests. Scores compare first by the expected names found, and
-    then by the number of rows of one width. Higher is better.
+    separator that the file's suffix suggests. Scores compare first by the expected names found,
+    then by the number of rows of one width, then by being `default`, and last by that width. Higher
+    is better. A real separator that leaves one column gets the worst score.
     """
     lines = io.StringIO(sample, newline="")
     first_records = islice(_parse_records(lines, _Dialect(separator)), HEADER_SEARCH_ROWS)
@@ -270,7 +282,8 @@ def _score_separator(
 def _has_space_after(sample: str, separator: str) -> bool:
     """Return whether the text `sample` has a space after each separator, as in "a, b, c".
 
-    Such spaces are no part of the cells. Quoted text and empty cells are ignored.
+    Such spaces are no part of the cells. Quoted text and empty cells are ignored. With no separator
+    at all, return False.
     """
     unquoted = re.sub(r'"[^"]*"', '""', sample)
     escaped = re.escape(separator)
@@ -326,8 +339,9 @@ def _infer_decimal_mark(table: Table, separator: str) -> tuple[str | None, bool]
     """Return the decimal mark ("." or ",", or None if unknown), and whether it is only assumed.
 
     The table's first rows are looked at, where a cell such as "2,5" proves the mark. If none does,
-    but the file's `separator` is a semicolon and there are ambiguous numbers such as "1,234", the
-    likelier mark is assumed.
+    but the file's `separator` is a semicolon and there are ambiguous numbers such as "1,234", a
+    mark is assumed: a comma if any of them has one or a column's points seem to mark thousands, and
+    else a point.
     """
     n_rows = max(_DECIMAL_MARK_MIN_ROWS, _DECIMAL_MARK_SAMPLE_CELLS // table.width)
     columns = list(zip(*table.frame.head(n_rows).rows(), strict=True))

@@ -50,7 +50,10 @@ class Request(NamedTuple):
         return opener(self.path, "rb")
 
     def rows_per_chunk(self, n_columns: int) -> int | None:
-        """Return how many rows of this width to read at a time, or None to read them all."""
+        """Return how many rows of this width to read at a time, or None to read them all.
+
+        It is `cells_at_once // n_columns`, and at least 1.
+        """
         if not self.cells_at_once:
             return self.cells_at_once
         return max(1, self.cells_at_once // max(1, n_columns))

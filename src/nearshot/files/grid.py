@@ -90,7 +90,10 @@ class Record(NamedTuple):
         return width
 
     def count_names(self, folded_names: Set[str]) -> int:
-        """Return how many of these column names, with their case folded, are cells of this row."""
+        """Return how many of the column names `folded_names` are among this row's cells.
+
+        The names come with their case folded, and the cells' case is ignored.
+        """
         if not folded_names:
             return 0
         return len(folded_names & {fold_case(format_cell(cell)) for cell in self.cells})
@@ -117,8 +120,9 @@ def collect_possible_numbers(columns: Iterable[Iterable[Any]]) -> set[str]:
 def split_header(records: Iterable[Record], request: Request) -> tuple[Record, Iterator[Record]]:
     """Return the record that holds the column names, and an iterator over the data below it.
 
-    A title above the names and extra header rows below them are skipped, each with a notice. Raise
-    `InputError` if every record is blank.
+    The expected column names in `request` help to find that record. A title above the names and
+    extra header rows below them are skipped, each with a notice. Raise `InputError` if every record
+    is blank.
     """
     source = request.source
     remaining = dropwhile(lambda record: not record.width, records)
@@ -192,8 +196,10 @@ def _is_data(record: Record, rows: Sequence[Record], folded_names: Set[str]) -> 
 class TableBuilder:
     """A maker of `Table` chunks from the rows under one header.
 
-    `origin` describes the layout of the file, and is passed on to each table. A column with no
-    title and no values in the first chunk is a *margin*, and is left out of every chunk.
+    `header` is the row of column titles. Blank titles become "unnamed N", and repeated ones are
+    numbered. `request` gives the file's name and the size of a chunk. `origin` describes the layout
+    of the file, and is passed on to each table. A column with no title and no values in the first
+    chunk is a *margin*, and is left out of every chunk.
 
     Attributes
     ----------
@@ -257,8 +263,8 @@ class TableBuilder:
     def build_from_columns(self, columns: list[pl.Series], lines: NDArray[np.int64]) -> Table:
         """Return a table of `columns`, without those that have neither a title nor values.
 
-        `lines` holds each row's line number in the file. Raise `InputError` if a column that was
-        left out of the first chunk has values in this one.
+        The first chunk decides which those are. `lines` holds each row's line number in the file.
+        Raise `InputError` if a column that was left out of the first chunk has values in this one.
         """
         empty_untitled = {position for position in self._untitled if not columns[position].count()}
         if self._margins is None:

@@ -64,7 +64,10 @@ def list_images(folder: Path) -> list[Path]:
 
 
 def _report_skipped(folder: Path, skipped: list[Path], noun: str) -> None:
-    """Give a notice that lists the `skipped` files of `folder`, if any, and calls each a `noun`."""
+    """Give a notice that lists the `skipped` files of `folder`, if any, and calls each a `noun`.
+
+    The paths are given relative to `folder`.
+    """
     if skipped:
         paths = [path.relative_to(folder) for path in skipped]
         notify(FilesSkipped(folder, format_count(len(paths), noun), paths))

@@ -60,7 +60,9 @@ def read(request: Request) -> Iterator[Table]:
 def _extract_rows(document: Any) -> list[Row]:
     """Return the table in a parsed JSON `document` as one dict for each row, or [] if it has none.
 
-    Raise `ValueError` if lists that should line up have different lengths.
+    The table may be a list of objects, alone or inside an object, a dict of columns, or pandas'
+    "split", "index" or "columns" layout. Any other object with no list of objects in it is a single
+    row. Raise `ValueError` if lists that should line up have different lengths.
     """
     # [{"a": 1}, {"a": 2}]
     if not isinstance(document, dict):
@@ -103,7 +105,10 @@ def _is_list_of(item_type: type, value: object) -> bool:
 
 
 def write(frames: Iterable[pl.DataFrame], file: BinaryIO, request: Request) -> None:
-    """Write chunks of rows to `file` as one JSON array, with a row's object on each line."""
+    """Write chunks of rows to `file` as one JSON array, with a row's object on each line.
+
+    `request` is not used.
+    """
     file.write(b"[")
     separator = b"\n"
     for frame in frames:

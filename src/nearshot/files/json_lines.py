@@ -39,7 +39,7 @@ def _read_rows(file: TextFile) -> Iterator[tuple[int, Row]]:
 
 
 def _parse_row(text: str, place: str) -> Row:
-    """Parse one line as a JSON object, or raise an `InputError` that names the line as `place`."""
+    """Parse the line `text` as a JSON object, or raise an `InputError` that calls it `place`."""
     try:
         row = parse_json(text, place)
     except InputError:  # It is a `ValueError` too, but has its message already.
@@ -52,5 +52,8 @@ def _parse_row(text: str, place: str) -> Row:
 
 
 def write(frames: Iterable[pl.DataFrame], file: BinaryIO, request: Request) -> None:
-    """Write chunks of rows to `file` as JSON Lines, with a row's object on each line."""
+    """Write chunks of rows to `file` as JSON Lines, with a row's object on each line.
+
+    `request` is not used.
+    """
     file.writelines(line + b"\n" for frame in frames for line in to_json_lines(frame))

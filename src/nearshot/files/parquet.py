@@ -100,7 +100,7 @@ def _scan_part(path: Path, root: Path) -> pl.LazyFrame:
 
 
 def _read_index_columns(path: Path) -> tuple[str, ...]:
-    """Return the names of the columns in which pandas saved a frame's index, if it did."""
+    """Return the names of the columns of a Parquet file that hold a pandas index, or ()."""
     with path.open("rb") as file:
         pandas_metadata = json.loads(pl.read_parquet_metadata(file).get("pandas", "{}"))
     # A range index is described by a dict, and has no column.
@@ -123,6 +123,7 @@ def write(frames: Iterable[pl.DataFrame], file: BinaryIO, request: Request) -> N
     """Write chunks of rows to `file` as one Parquet file.
 
     Each chunk goes to a temporary file first, since a later one may need a wider type for a column.
+    Those files lie in a folder beside `request.path`. Raise `OSError` if Polars fails.
     """
     with open_scratch_folder(request.path) as scratch:
         scans = []

@@ -63,7 +63,10 @@ def record_input(source: Path | int) -> None:
 
 
 def _file_access(status: os.stat_result) -> _Access:
-    """Return whether its group and other users may read the file that has this `status`."""
+    """Return whether its group and other users may read the file that has this `status`.
+
+    The result also has the ID of that group.
+    """
     return _Access(
         group_id=status.st_gid,
         group_allowed=bool(status.st_mode & stat.S_IRGRP),
@@ -72,7 +75,10 @@ def _file_access(status: os.stat_result) -> _Access:
 
 
 def _folder_access(status: os.stat_result) -> _Access:
-    """Return whether its group and other users may enter the folder that has this `status`."""
+    """Return whether its group and other users may enter the folder that has this `status`.
+
+    The result also has the ID of that group.
+    """
     return _Access(
         group_id=status.st_gid,
         group_allowed=bool(status.st_mode & stat.S_IXGRP),
@@ -84,7 +90,8 @@ def allowed_mode(path: Path, mode: int, group_id: int | None) -> int:
     """Return the permission bits of `mode`, less the rights of anyone who cannot read an input.
 
     The inputs are the files that the running command has read so far. The bits are for an output at
-    `path` that belongs to the group `group_id`, which is None if the group is not known.
+    `path` that belongs to the group `group_id`, which is None if the group is not known. The
+    owner's bits are never changed.
     """
     enclosing_folders = path.resolve().parents
     for access in _input_access.get() or ():

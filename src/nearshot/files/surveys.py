@@ -42,7 +42,8 @@ def _is_qualtrics_id_row(row: Sequence[Any]) -> bool:
 def _is_survey_monkey_header(names: Sequence[Any], pairs: Set[tuple[Any, Any]]) -> bool:
     """Return whether the row below the column `names` is SurveyMonkey's second header.
 
-    `pairs` holds each name with the cell below it.
+    `pairs` holds each name with the cell below it. It is that header if it holds "Open-Ended
+    Response", or if its respondent's ID is empty and either a name is empty or it holds "Response".
     """
     cells_below = {cell for _, cell in pairs}
     if "Open-Ended Response" in cells_below:
@@ -53,7 +54,10 @@ def _is_survey_monkey_header(names: Sequence[Any], pairs: Set[tuple[Any, Any]]) 
 
 
 def _is_underline(row: Sequence[Any]) -> bool:
-    """Return whether `row` holds only the hyphens that a database's console puts under names."""
+    """Return whether `row` holds only the hyphens that a database's console puts under names.
+
+    It must have at least two cells, and one of them at least four hyphens.
+    """
     cells = [str(cell).strip() for cell in row]
     return (
         len(cells) > 1

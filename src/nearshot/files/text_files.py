@@ -34,8 +34,9 @@ class NotUnicode(Notice):
 class TextFile:
     """A text file that is known to decode, and to be within the limits on size.
 
-    Making one reads the whole file, and raises `InputError` otherwise. The limits are on the length
-    and number of lines if `is_line_based`, and else on the size of a whole JSON document.
+    Making one detects the encoding of the file that `request` names and reads it all, raising
+    `InputError` if it is not text or is too large. The limits are on the length and number of lines
+    if `is_line_based`, and else on the size of a whole JSON document.
 
     Attributes
     ----------
@@ -106,7 +107,11 @@ class TextFile:
 
 
 def _detect_encoding(request: Request) -> tuple[str, bool]:
-    """Return the name of the file's codec, and whether it is UTF-8 with no byte order mark."""
+    """Return the name of the file's codec, and whether it is UTF-8 with no byte order mark.
+
+    `request` names the file. The candidates are UTF-8, UTF-16, UTF-32 and Windows-1252. For UTF-8,
+    or if none fits, the codec is "utf_8_sig".
+    """
     sample, is_wide = _read_encoding_sample(request)
     # Data is not prose, so no encoding is refused for giving text that looks odd.
     matches = from_bytes(

@@ -113,7 +113,8 @@ def _load_chosen_sheet(request: Request) -> Iterator[tuple[_Sheet, list[str]]]:
 class _Workbook:
     """An open workbook, whose sheets are checked against the limits on size before they load.
 
-    Its files stay open until `stack` closes. Making one raises `InputError` if it has a password.
+    `request` names the file and the sheet that is wanted. Its files stay open until `stack` closes.
+    Making one raises `InputError` if it has a password.
     """
 
     def __init__(self, request: Request, stack: ExitStack) -> None:
@@ -191,8 +192,9 @@ class _Workbook:
     def _list_candidate_sheets(self) -> list[str]:
         """Return the names of the sheets that may be read, in the order in which to try them.
 
-        These are the requested sheet alone, or else the visible worksheets. Raise `InputError` if
-        the requested sheet is missing from a workbook with several.
+        These are the requested sheet alone, or else the visible worksheets less the request's
+        `other_sheet`. If that leaves none, they are the visible ones, or failing that all. Raise
+        `InputError` if the requested sheet is missing from a workbook with several.
         """
         requested = self._request.sheet
         if requested is not None and len(self.sheet_names) != 1:
@@ -209,7 +211,10 @@ class _Workbook:
         return preferred or visible or self.sheet_names
 
     def _load_sheet(self, name: str) -> _Sheet:
-        """Return the cells of the sheet called `name`, or raise `InputError` if it is too large."""
+        """Return the sheet called `name`, with its rows of cells and its merged cells.
+
+        Raise `InputError` if it is a sheet of an xlsx file and is too large.
+        """
         if self._xlsx_archive is not None:
             measure_xlsx_sheet(self._xlsx_archive, name).check_limits(self._request.source, name)
         sheet = self._calamine.get_sheet_by_name(name)
@@ -259,7 +264,9 @@ def _fill_merged_cells(rows: Iterable[Record], merged_cells: list[MergedCell]) -
 def _collect_mixed_cells(records: list[Record], names: list[str]) -> dict[int, dict[str, Any]]:
     """Return the cells of the columns that mix several types, by line and then by column name.
 
-    A table gives each column one type, but an output should give these cells back as they were.
+    `records` are a sheet's rows, and `names` are their columns' names. The result is empty if no
+    column mixes types. A table gives each column one type, but an output should give these cells
+    back as they were.
     """
     columns = zip(*(record.cells for record in records), strict=True)
     mixed_positions = [
@@ -290,7 +297,8 @@ def _infer_decimal_mark(rows: list[list[Any]]) -> str | None:
 def _restore_integer(cell: Any) -> Any:
     """Return a whole float such as 7.0 as an int, and any other cell unchanged.
 
-    Workbooks hold every number as a float.
+    Workbooks hold every number as a float. One of 2**53 or more in size may be inexact, and stays a
+    float.
     """
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < _EXACT_INTEGER_LIMIT:
         return int(cell)

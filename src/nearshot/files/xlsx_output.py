@@ -39,6 +39,7 @@ _MAX_COLUMN_PIXELS = 400
 def write(frames: Iterable[pl.DataFrame], file: BinaryIO, request: Request) -> None:
     """Write chunks of rows to `file` as an xlsx workbook with one sheet and a frozen header row.
 
+    The sheet's name and the column titles come from `request.origin`, which describes the input.
     Raise `InputError` if the table, or one of its cells, is larger than a sheet can hold.
     """
     from xlsxwriter import Workbook
@@ -111,7 +112,8 @@ class _SheetWriter:
 def _clean_sheet_name(name: str | None) -> str | None:
     """Return `name` changed to a sheet name that Excel accepts, or None if there is no name.
 
-    Other programs allow characters and lengths that Excel does not.
+    Forbidden characters become underscores, the name is cut to 31 characters, and apostrophes at
+    its ends are removed.
     """
     if name is None:
         return None
@@ -136,7 +138,8 @@ def _iterate_rows(
 def _choose_time_pattern(cell: object) -> str | None:
     """Return the Excel number pattern for a date, a time or a duration, and else None.
 
-    The result is also None for an early date or a negative duration, which a sheet cannot hold.
+    The result is also None for a date before March 1900 or a negative duration, which a sheet
+    cannot hold.
     """
     if isinstance(cell, datetime.date):
         if (cell.year, cell.month) < _FIRST_RELIABLE_MONTH:
