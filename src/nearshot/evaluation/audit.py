@@ -197,7 +197,8 @@ class Audit:
 
         `n_accepted` predictions were accepted unchecked, for a confidence of `threshold` or more.
         The accuracy that is guaranteed is of all of them together, so it can hold while most of a
-        rare class is wrong.
+        rare class is wrong. A class is rare if its share of the labelled sample is under a fifth,
+        and under half the average. If none is, or no row was accepted, nothing is said.
         """
         if not n_accepted:
             return
@@ -291,10 +292,10 @@ class Audit:
     ) -> Array:
         """Estimate each label's share of `n_rows` rows, from the model's `mean_probabilities`.
 
-        These are corrected by the model's errors on the audit's labelled sample, unless that is too
-        small or visibly not random. `checked` says which `labels` some of the rows are known to
-        have: (row, label). Return the shares, and the lower and upper ends of their intervals at
-        the confidence `level`: (3, label).
+        These are corrected by the model's errors on the audit's labelled sample, unless that has
+        under ten rows or is visibly not random. `checked` says which `labels` some of the rows are
+        known to have: (row, label). Return the shares, and the lower and upper ends of their
+        intervals at the confidence `level`: (3, label).
         """
         is_usable = not self.objection and len(self.truth) >= MIN_SAMPLE_ROWS
         n_used = len(self.truth) if is_usable else 0
@@ -451,7 +452,7 @@ def _format_percentage(fraction: float) -> str:
 def _format_class_counts(labels: list[Any], counts: Array) -> str:
     """Return a list such as "3 rows of 'a', 1 row of 'b'", from the rare classes' expected counts.
 
-    The largest come first, and those past the first few are added together.
+    The largest come first, and those past the first eight are added together.
     """
     order = np.argsort(-counts, kind="stable")
     listed = order[:_MAX_LISTED_CLASSES]
@@ -467,7 +468,7 @@ def _format_class_counts(labels: list[Any], counts: Array) -> str:
 
 
 def _round_up_count(count: int) -> int:
-    """Round a rough count up to a multiple of 5, of 10 or of 50, according to its size."""
+    """Round `count` up to a multiple of 5 if it is under 50, of 10 if under 200, or else of 50."""
     if count < 50:
         step = 5
     elif count < 200:

@@ -138,7 +138,8 @@ def predict_test_rows(
 def _predict_with_baselines(model: Model, query_x: Tensor) -> dict[str, Array]:
     """Fit each baseline to the model's examples, and return its predictions for `query_x` by name.
 
-    The baselines see the model's own features. The last of them predicts a constant.
+    The baselines see the model's own features. The last of them predicts a constant. If the
+    examples all have one target value, none is fitted, and each predicts that value.
     """
     examples = model.examples
     scorer = model.scorer
@@ -169,7 +170,7 @@ def _predict_constant(scorer: Scorer, y: Array, n_rows: int) -> Array:
 
 
 def can_cross_validate(model: Model) -> bool:
-    """Return whether the model has enough distinct examples for some to be held out."""
+    """Return whether the model has three or more distinct examples, and any can be held out."""
     examples = model.examples
     has_enough = len(examples.first_of_group) >= _MIN_DISTINCT_EXAMPLES
     return bool(examples.can_hold_out.any()) and has_enough
@@ -233,7 +234,8 @@ def _assign_folds(model: Model, n_folds: int, *, includes_lone_examples: bool) -
     """Return each example's cross-validation fold, or `_NO_FOLD` if it is never to be held out.
 
     The examples are in the order in which the user gave them. A class's only example gets a fold
-    only with `includes_lone_examples`.
+    only with `includes_lone_examples`, and if two other classes have more. There are at most
+    `n_folds` folds.
     """
     examples = model.examples
     folds = examples.assign_folds(n_folds)

@@ -43,8 +43,9 @@ _MAX_DATE_COLUMNS = 2
 def find_leaks(model: Model) -> Iterator[ModelFinding]:
     """Yield a warning of target leakage if one column alone predicts the target almost perfectly.
 
-    The target's values are replaced by their ranks first. Columns of text or images are not
-    checked, and nor is a table with only one column.
+    The target's values are replaced by their ranks first. The column must leave under 5% of their
+    variance, and one warning names all such columns. Text and images are not checked, and nor is a
+    table with one column or under 20 distinct examples.
     """
     from scipy.stats import rankdata
 
@@ -98,9 +99,9 @@ def _compute_lookup_error(x: Array, y: Array) -> float:
 
 
 def find_test_overlap(model: Model, test: Table) -> Iterator[ModelFinding]:
-    """Yield a finding if nearly all the `test` rows are among the model's examples, or vice versa.
+    """Yield a finding if 90% or more of the `test` rows are the model's examples, or vice versa.
 
-    Nothing is said if the examples mostly repeat one another, since such rows repeat by nature.
+    Nothing is said if at most half of the examples are distinct, since such rows repeat by nature.
     """
     example_ids, test_ids = assign_row_ids(model.training_set.table, test)
     if 2 * len(set(example_ids)) <= len(example_ids):
@@ -123,8 +124,9 @@ def find_drift(model: Model, results: OutOfFold) -> Iterator[ModelFinding]:
     """Yield a warning of drift if the last or first fifth of the examples is hard to predict.
 
     The examples are ordered by a date, or as in the file, and each end is predicted from the rest
-    alone. The warning comes if it does clearly worse than in `results`, the cross-validated
-    predictions, for which each row's neighbours in time were among the examples.
+    alone. The warning comes if it does worse, by three standard errors and by 0.05 in mean score,
+    than in `results`, the cross-validated predictions, for which each row's neighbours in time were
+    among the examples. There is at most one warning, and none with under 40 rows.
     """
     if len(results.truth) < _MIN_ROWS_FOR_DRIFT:
         return
@@ -174,7 +176,11 @@ def _list_orderings(model: Model) -> list[tuple[str | None, Array]]:
 
 
 def _is_sorted_or_grouped(y: Array) -> bool:
-    """Return whether the encoded labels `y` rise, fall, or come in a few runs of equal values."""
+    """Return whether the encoded labels `y` rise, fall, or come in a few runs of equal values.
+
+    A few means at most two for each distinct value, where the values occur at least twice on
+    average.
+    """
     _, ranks = np.unique(y.reshape(len(y), -1), axis=0, return_inverse=True)
     steps = np.diff(ranks)
     n_distinct = ranks.max() + 1

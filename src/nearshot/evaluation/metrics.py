@@ -29,7 +29,7 @@ class ClassScores(TypedDict):
 
 
 def score_methods(results: OutOfFold, seed: int) -> dict[str, dict[str, Score]]:
-    """Return the metrics, with intervals, of the model and each baseline, by its name and metric.
+    """Score the model and each baseline in `results`, as {method: {metric: value and interval}}.
 
     Duplicate rows count in the values, but do not narrow the intervals: each interval is widened to
     hold the one found without duplicates. `seed` seeds any bootstrap.
@@ -48,7 +48,7 @@ def score_methods(results: OutOfFold, seed: int) -> dict[str, dict[str, Score]]:
 
 
 def _score_all_rows(results: OutOfFold, seed: int) -> dict[str, dict[str, Score]]:
-    """Return the metrics, with intervals, of the model and each baseline, by its name and metric.
+    """Score the model and each baseline in `results`, as {method: {metric: value and interval}}.
 
     Every row counts as independent, even a duplicate. `seed` seeds any bootstrap.
     """
@@ -67,7 +67,11 @@ def _widen_interval(score: Score, other: Score) -> Score:
 
 
 def score_classes(results: OutOfFold) -> dict[str, ClassScores]:
-    """Return the model's precision, recall and average precision for each class, by its name."""
+    """Map each class's name to its "rows", "precision", "recall" and "average_precision".
+
+    They score the model's own predictions in `results`. Precision is None for a class that is never
+    predicted, and the last two are None for one that no row truly has.
+    """
     from sklearn.metrics import average_precision_score
 
     labels = list(results.probabilities)
@@ -121,7 +125,11 @@ def _format_rate(rate: float | None) -> str:
 
 
 def summarise_calibration(results: OutOfFold) -> dict[str, float]:
-    """Return figures, by name, for how well the model's stated uncertainty matched the truth."""
+    """Return figures, by name, for how well the model's stated uncertainty matched the truth.
+
+    They are "mean_confidence" and "calibration_error" for classes, and the intervals' nominal
+    "level" and actual "coverage" for numbers.
+    """
     return results.scorer.calibration_summary(results.is_right, results.assessment)
 
 
@@ -138,7 +146,8 @@ def estimate_improvement(before: OutOfFold, after: OutOfFold) -> Score:
     """Return how much better the model's main metric is `after` than `before`, with an interval.
 
     Both must hold the same rows, which are compared in pairs. A positive value is an improvement,
-    even where the metric is an error.
+    even where the metric is an error. The result holds the mean gain in the rows' scores, and the
+    ends of its 95% interval.
     """
     scores_before = after.scorer.row_scores(after.truth, before.predictions[OWN_METHOD])
     scores_after = after.scorer.row_scores(after.truth, after.predictions[OWN_METHOD])

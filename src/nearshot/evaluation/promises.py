@@ -99,7 +99,8 @@ def estimate_rows_needed(
     """Estimate how many random labelled rows would prove `accuracy` above some confidence.
 
     `confidence` and `is_right` describe the predictions for the present sample, which a larger one
-    is assumed to resemble. The result is None if not even the most confident look that accurate.
+    is assumed to resemble. The result counts the present rows too, and is None if even 50 times as
+    many would not do.
     """
     _, n_rows, n_right, n_expected_right = _count_by_threshold(confidence, is_right)
     # A few rows that happen to be right must not pass for certainty.
@@ -111,10 +112,10 @@ def estimate_rows_needed(
 
 
 def _count_by_threshold(confidence: Floats, is_right: NDArray[np.bool_]) -> _ThresholdCounts:
-    """Count, for each distinct confidence as a threshold, the predictions that reach it.
+    """Count, for each distinct `confidence` as a threshold, the predictions that reach it.
 
-    The result also has how many of those are right, and how many are expected to be, which is the
-    sum of their confidences. The highest threshold comes first.
+    Return four arrays, highest threshold first: the thresholds, those counts, how many of them are
+    right by `is_right`, and how many are expected to be, which is the sum of their confidences.
     """
     negated_thresholds, threshold_of_row = np.unique(-confidence, return_inverse=True)
     return _ThresholdCounts(

@@ -99,9 +99,11 @@ def predict_examples_held_out(model: Model, indices: Array) -> tuple[Array, Pred
 
 
 class RandomExamples:
-    """Those of a model's examples that were picked at random and are not blank, each held out.
+    """Held-out predictions for the examples of `model` that were picked at random for labelling.
 
-    Predicting them can be slow, so one instance can serve many batches of queries.
+    They serve as a random sample by which to judge its predictions for new rows. Each is predicted
+    without its own label or its duplicates', and rows with empty features are left out. That is
+    done on construction and can be slow, so one instance can serve many batches of queries.
     """
 
     def __init__(self, model: Model) -> None:
@@ -150,8 +152,8 @@ class RandomExamples:
     def _mask_recurring_rows(self, queries: PredictedSample) -> Array:
         """Return a mask of the random examples that are duplicated, and occur in `queries` too.
 
-        Duplicates need not be exact, so a query counts as one if it lies about as near to the
-        example as its other duplicates do.
+        Duplicates need not be exact, so a query counts as one if its squared distance from the
+        first copy is at most twice that of the farthest other copy.
         """
         if not (self._has_copies.any() and len(queries.x)):
             return np.zeros(len(self._has_copies), dtype=bool)

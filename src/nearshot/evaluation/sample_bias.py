@@ -103,7 +103,8 @@ def are_unfamiliar(familiarity: Array, n_examples: int) -> bool:
     """Return whether a few queries lie too far from the examples to share their distribution.
 
     A query's `familiarity` is the fraction of `n_examples` held-out examples that lie farther from
-    the rest than it does. That makes it a p-value, and Fisher's method combines them.
+    the rest than it does. That makes it a p-value, and Fisher's method combines them. The result is
+    True below 0.015, or below 0.04 for a single query.
     """
     from scipy.stats import chi2
 
@@ -151,10 +152,10 @@ def _could_bias_shares(
 ) -> bool:
     """Return whether correcting class shares by the labelled sample could bias them noticeably.
 
-    It could if the queries' mix of classes differs from the sample's, since an imperfect model's
-    mean probability shows only part of such a difference. `probabilities` and `memberships` are the
-    sample's predicted and true labels, and `query_probabilities` are the queries' predicted ones.
-    All three are (row, label).
+    Noticeably means by over 0.5 / √(sample size). It could if the queries' mix of classes differs
+    from the sample's, since an imperfect model's mean probability shows only part of such a
+    difference. `probabilities` and `memberships` are the sample's predicted and true labels, and
+    `query_probabilities` are the queries' predicted ones. All three are (row, label).
     """
     root_n = np.sqrt(len(memberships))
     mean_for_members = probabilities.mean(axis=0, where=memberships)
@@ -291,7 +292,8 @@ def _compute_squared_distances(blocks: list[Array]) -> Array:
 def _rank_varied_features(plain: Array, n_sample: int) -> Array:
     """Return the centred ranks of the tabular features `plain`, less the nearly constant ones.
 
-    `plain` is (row, feature), and pools `n_sample` labelled rows with the queries. One-hot features
+    `plain` is (row, feature), and pools `n_sample` labelled rows with the queries. A feature is
+    kept if three of a fair sample's rows are expected to differ from its median. One-hot features
     exist only for categories that the labelled rows have, so a rare one would make even a fair
     sample look unlike the queries.
     """

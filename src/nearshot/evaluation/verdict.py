@@ -53,9 +53,10 @@ class ModelVerdict(NamedTuple):
 def judge_skill(results: OutOfFold, is_balanced: bool) -> ModelFinding:
     """Judge whether the model beats the best constant prediction, and say so in a finding.
 
-    Its kind is "useful" if the model clearly does, "ranking" if only its probabilities carry
-    information, and otherwise "guessing". `is_balanced` says whether the classes were weighted
-    already, in which case the finding does not advise it.
+    Its kind is "useful" if it does in `results` by over two standard errors, "ranking" if instead
+    its probabilities rank the rows better than chance by over 2.5, and otherwise "guessing".
+    `is_balanced` says whether the classes were weighted already, in which case the finding does not
+    advise it.
     """
     scorer = results.scorer
     truth = results.truth

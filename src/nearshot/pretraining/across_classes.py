@@ -136,7 +136,7 @@ class ClassPretrainer(Pretrainer):
         return learner
 
     def _count_ways(self, rows: Tensor) -> int:
-        """Return how many classes an episode has, if it draws on the examples in `rows`."""
+        """Return an episode's number of classes: as many as the mask `rows` has, up to five."""
         return min(_MAX_WAYS, self._count_units(rows))
 
 

@@ -209,7 +209,10 @@ def pretrain_learner(
 
 
 def _parse_groups(groups: Any, n_rows: int) -> Array:
-    """Return the name of each row's group, from a Python caller's array-like `groups`."""
+    """Return the name of each row's group, from a Python caller's array-like `groups`.
+
+    Raise `InputError` unless it has `n_rows` entries.
+    """
     cells = as_vector(groups, n_rows, "groups").tolist()
     column = column_from_cells("groups", cells)
     return read_group_names(Table(column.to_frame()), "groups")
@@ -222,6 +225,8 @@ def _split_units(
 
     `units` numbers each row's group or class, and messages call them `unit_name`. The masks are for
     training, for validation and for the test. A unit with under `min_rows` rows is in none of them.
+    The last two each get a fifth of the units, and at least two. Raise `InputError` if under six
+    units are large enough.
     """
     distinct_units, first_rows, sizes = np.unique(units, return_index=True, return_counts=True)
     # In order of first appearance, so that the split does not depend on the units' names.

@@ -122,8 +122,8 @@ class Pretrainer(ABC):
         """Train once from each candidate initialisation, and pick the best run and step.
 
         The candidates are `initial_settings`, and both arguments are masks of the examples. Return
-        the setting and the number of steps with the least validation loss, and the learner at that
-        step.
+        a pair: the schedule (setting and number of steps) with the least validation loss, and the
+        learner at that step.
         """
         measure = self._make_validation_measure(validation_rows)
         runs = {

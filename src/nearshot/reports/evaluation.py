@@ -118,8 +118,9 @@ def _plot_scores(
 def _build_learning_curve_section(report: EvaluationReport, metric: str) -> _TemplateValues:
     """Return the report's learning curve: a plot of `metric` against the share of examples used.
 
-    The result also says what going from half of the examples to all of them did. "change" is the
-    difference in the metric, and "gain" is the same but signed so that positive means better.
+    "figure" holds its PNG bytes, and "metric" the name to show. The result also says what going
+    from half of the examples to all of them did. "change" is the difference in the metric, and
+    "gain" is the same but signed so that positive means better.
     """
     by_fraction = {**report.results_by_fraction, 1.0: report.results}
     percentages = [100 * fraction for fraction in by_fraction]
@@ -144,7 +145,9 @@ def _build_learning_curve_section(report: EvaluationReport, metric: str) -> _Tem
 def _build_confidence_section(results: OutOfFold) -> _TemplateValues:
     """Return the report's plots and numbers that compare the model's confidence with its accuracy.
 
-    The "bias" is the mean confidence less the accuracy, or 0 if that gap is small or may be noise.
+    The keys are "mean_confidence", "calibration_error", "accuracy", "figure" (PNG bytes),
+    "thresholds" (table rows) and "bias". That is the mean confidence less the accuracy, or 0 if the
+    gap is within 0.03 or two standard errors.
     """
     confidence = results.assessment[CONFIDENCE]
     is_right = results.is_right
@@ -199,9 +202,10 @@ def _tabulate_thresholds(confidence: Array, is_right: Array) -> list[list[str]]:
 
 
 def _build_confusions_section(results: OutOfFold) -> _TemplateValues:
-    """Return table rows of the commonest pairs of a true class and a wrong prediction.
+    """Return the report's table of the commonest pairs of a true class and a wrong prediction.
 
-    The number of pairs that are too rare to be listed is under "others".
+    "rows" holds up to 15 of [true class, prediction, "count of the class's size"], and "others" is
+    the number of pairs that are left out.
     """
     class_sizes = Counter(results.truth.tolist())
     wrong = results.take(~results.is_right)
@@ -222,7 +226,8 @@ def _build_confusions_section(results: OutOfFold) -> _TemplateValues:
 def _build_coverage_section(results: OutOfFold) -> _TemplateValues:
     """Return the report's values for how often prediction intervals held the true value.
 
-    They are the coverage of the default 90% intervals, and table rows for several nominal levels.
+    "level" is the default level, 0.9, and "held" is the coverage at that level, with its own
+    interval. "rows" has [level, coverage], as text, for each of the `REPORTED_LEVELS`.
     """
     coverage_by_level = {
         level: score_proportion(results.assessment[f"covered {level}"]) for level in REPORTED_LEVELS
@@ -234,7 +239,7 @@ def _build_coverage_section(results: OutOfFold) -> _TemplateValues:
 
 
 def _build_residuals_section(results: OutOfFold) -> _TemplateValues:
-    """Return a figure of the residuals: plotted against the predictions, and as a histogram."""
+    """Return {"figure": a PNG of the residuals, against the predictions and as a histogram}."""
     predicted = results.predictions[OWN_METHOD]
     residuals = results.truth - predicted
     figure, (scatter, histogram) = make_panels(2)
@@ -263,7 +268,8 @@ def _build_suspect_rows(results: OutOfFold, displayed: pl.DataFrame) -> list[dic
     """Return the table's cells for each example that looks mislabelled, the likeliest first.
 
     `results` holds the examples' cross-validated predictions. `displayed` has a row for each
-    example, with what to show of it.
+    example, with what to show of it. Each of up to 200 dicts holds those columns, a "suggestion", a
+    "measure" of how wrong the label looks, and a "thumbnail" as PNG bytes or None.
     """
     suggestions = results.assessment.get("rival", results.predictions[OWN_METHOD])
     suspicion = results.assessment["suspicion"]

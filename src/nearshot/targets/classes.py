@@ -88,7 +88,11 @@ class ClassNotation(LabelNotation):
     widget = "one"
 
     def validate(self, y: Array) -> Array:
-        """Return labels that are all text or all whole numbers, and refuse any others."""
+        """Return the labels `y` as an array of all text, or all whole numbers or Booleans.
+
+        Raise `InputError` if one is missing, fractional or of another type, or if text is mixed
+        with numbers.
+        """
         labels = y.tolist()
         refuse_gaps([is_empty(label) for label in labels])
         is_text = [isinstance(label, str) for label in labels]
@@ -115,8 +119,8 @@ class ClassNotation(LabelNotation):
     ) -> tuple[Array, NDArray[np.bool_]]:
         """Read the target `column`, and return each row's label as text and whether it has one.
 
-        Unless `exact` is set, a label that differs from a `known` one only in case or spacing takes
-        that one's spelling. `form` is unused.
+        Both are arrays, and a missing label is "". Unless `exact` is set, a label that differs from
+        a `known` one only in case or spacing takes that one's spelling. `form` is unused.
         """
         spellings = [format_cell(label) for label in set(known)]
         labels = np.array(read_labels(table, column, exact=exact, known=spellings), dtype=object)
@@ -125,9 +129,10 @@ class ClassNotation(LabelNotation):
     def to_column(
         self, y: Array, column: pl.Series, form: LabelSetFormat = DEFAULT_LABEL_SET_FORMAT
     ) -> pl.Series:
-        """Return the labels `y` as an output column, typed like the input's target `column`.
+        """Return the labels `y` as a Polars column for an output file.
 
-        Labels in text become numbers or Booleans again if `column` holds them as such.
+        Labels in text take the type of the input's target `column` if that is numeric or Boolean
+        and every one of them occurs in it. Otherwise they keep their own type. `form` is not used.
         """
         if y.dtype == object and (column.dtype.is_numeric() or column.dtype == pl.Boolean):
             cells = {format_cell(cell): cell for cell in column.unique()}
@@ -174,7 +179,11 @@ class ClassNotation(LabelNotation):
 
 
 class ClassCoder(LabelCoder):
-    """Encodes a class as its index, and codes it as a corner of a centred simplex."""
+    """A converter between class labels and the tensors that a learner regresses on.
+
+    `labels` holds the classes. Each is encoded as its index there, and its regression target is its
+    one-hot vector less that vector's mean.
+    """
 
     notation: ClassVar[Notation] = ClassNotation()
     calibration: ClassVar[type[Calibration]] = TemperatureScaling
@@ -184,7 +193,8 @@ class ClassCoder(LabelCoder):
         """Build a coder that numbers the distinct labels of `y` in sorted order.
 
         Raise `InputError` if there is only one, or too many. Warn the user if they look like a
-        quantity, or like lists of several labels. Messages call the target `name`.
+        quantity, or like lists of several labels. Messages call the target `name`. `coding` is not
+        used.
         """
         labels = np.unique(y)
         if len(labels) < 2:
@@ -201,7 +211,10 @@ class ClassCoder(LabelCoder):
         return cls(labels)
 
     def with_values_added(self, y: Array) -> Self:
-        """Return this coder if it knows all these labels, or else one with the new ones too."""
+        """Return this coder if it knows every label in `y`, or else a new one that adds them.
+
+        The new one sorts all its classes afresh, so their indices may change.
+        """
         if set(y.tolist()) <= set(self.labels.tolist()):
             return self
         return self.from_values(self.notation.concatenate(self.labels, y))
@@ -243,7 +256,7 @@ class ClassCoder(LabelCoder):
         return np.array(indices, dtype=np.int64)
 
     def to_codes(self, y: Tensor) -> Tensor:
-        """Return the regression target of each class index: its one-hot vector, less its mean."""
+        """Return the class indices `y` as one-hot vectors less their mean: (rows, classes)."""
         return simplex_codes(y, self.channels)
 
     def strata(self, y: Tensor) -> Tensor:
@@ -297,8 +310,9 @@ class ClassCoder(LabelCoder):
     def decide(self, scores: Tensor, calibration: Calibration, tie_order: Tensor) -> Tensor:
         """Return the index of each row's best class, by its logits `scores`.
 
-        Logits within the small margin that `calibration` sets are a tie. It goes to the class that
-        ranks lowest in `tie_order`, so that the result does not depend on the classes' names.
+        Logits within `calibration`'s `tie_margin` times its `temperature` of the best are a tie. It
+        goes to the class that ranks lowest in `tie_order`, so that the result does not depend on
+        the classes' names.
         """
         assert isinstance(calibration, TemperatureScaling)
         margin = calibration.tie_margin * calibration.temperature
@@ -310,12 +324,18 @@ class ClassCoder(LabelCoder):
         return scores.softmax(dim=-1)
 
     def margins(self, scores: Tensor, calibration: Calibration) -> Tensor:
-        """Return each row's highest logit minus its second highest."""
+        """Return each row's highest logit in `scores` minus its second highest.
+
+        `calibration` is not used.
+        """
         best_two = scores.topk(2, dim=-1).values
         return best_two[:, 0] - best_two[:, 1]
 
     def uncertainty(self, rows: ScoredRows, level: float) -> dict[str, Array]:
-        """Return the column "confidence": the probability of each predicted class."""
+        """Return {"confidence": the probability of each row's predicted class}.
+
+        `rows` holds the logits and the predicted class indices. `level` is not used.
+        """
         confidence = self.probabilities(rows.scores).gather(1, rows.decided[:, None])
         return {CONFIDENCE: confidence[:, 0].cpu().numpy()}
 
@@ -375,7 +395,10 @@ class ClassScorer(LabelScorer):
         return labels[counts.argmax()]
 
     def metrics(self, truth: Array, predicted: Array, seed: int) -> dict[str, Score]:
-        """Return the accuracy, and the balanced accuracy, which is the classes' mean recall."""
+        """Return "accuracy" and "balanced_accuracy", each as a value with its 95% interval.
+
+        The latter is the mean recall of the classes in `truth`. `seed` is not used.
+        """
         right = self.are_right(truth, predicted)
         _, class_of_row, sizes = np.unique(truth, return_inverse=True, return_counts=True)
         hits = np.bincount(class_of_row, right)

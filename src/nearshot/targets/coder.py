@@ -63,9 +63,10 @@ DEFAULT_CODING = CodingOptions()
 class Coder(ABC):
     """Translates between one set of examples' values and a learner's tensors.
 
-    A value has three forms. It is given as a label or a number. It is *encoded* as a class's
-    index, a row of truth values or a float. Its *code* is the vector that the learner regresses on.
-    On the way back, calibration turns the learner's outputs into *scores*, which decide the answer.
+    A value has three forms. It is given as a label or a number. It is *encoded* as a class's index,
+    a row of truth values or a float. Its *code* is the vector that the learner regresses on. On the
+    way back, calibration turns the learner's outputs into *scores*, which decide the answer.
+    `labels` holds the target's classes in index order, or is None for a numeric target.
     """
 
     notation: ClassVar[Notation]
@@ -95,24 +96,25 @@ class Coder(ABC):
     def from_saved(cls, labels: Array | None, calibration: Calibration) -> Self:
         """Rebuild a saved model's coder, which turns target values into tensors and back.
 
-        `labels` are its classes, if it has any. Some subclasses read their own settings from the
-        saved `calibration`.
+        `labels` are its classes, if it has any. `calibration` is not used here, though some
+        subclasses read their settings from it.
         """
         return cls(labels)
 
     @classmethod
     def check_domain(cls, entry: Any, coding: CodingOptions, name: str = "this row") -> None:
-        """Raise `InputError` if the options `coding` rule out the single target value `entry`.
+        """Check that the options `coding` allow the target `entry`. This default does nothing.
 
-        A negative number cannot be learned on a log scale, for example. The error calls the value's
-        source `name`. This default accepts any value.
+        A subclass raises `InputError`, calling the value's source `name`, if they do not, as for a
+        negative number on a log scale.
         """
         return
 
     def can_encode(self, y: Array) -> bool:
         """Return whether the new target values `y` can be represented as the earlier ones were.
 
-        A negative number cannot, for example, if the earlier ones are learned on a log scale.
+        A negative number cannot, for example, if the earlier ones are learned on a log scale. This
+        default is always True.
         """
         return True
 
@@ -143,7 +145,7 @@ class Coder(ABC):
         """Return the options `coding`, adjusted for a refit on only some of the examples.
 
         The refit then represents the target as this coder does. It keeps the order of a rating's
-        levels, for example.
+        levels, for example. This default returns `coding` unchanged.
         """
         return coding
 
@@ -176,8 +178,8 @@ class Coder(ABC):
     def class_phrases(self, descriptions: Mapping[Any, str]) -> list[str]:
         """Return a phrase that describes each class, for a text encoder to embed.
 
-        `descriptions` maps labels to the user's descriptions of them. The list is empty if the
-        target has no classes, or if most have neither a name in words nor a description.
+        `descriptions` maps labels to the user's descriptions of them. This default, for a target
+        with no classes, ignores it and returns an empty list.
         """
         return []
 
@@ -199,13 +201,13 @@ class Coder(ABC):
     def class_values_to_codes(self, values: Tensor) -> Tensor:
         """Apply to `values` the linear map that turns centred one-hot rows into regression targets.
 
-        `values` is (rows, classes), and each row sums to zero. The map is the identity, except for
-        ratings, where it brings neighbouring levels closer together.
+        `values` is (rows, classes), and each row sums to zero. This default returns it unchanged.
+        For ratings, the map brings neighbouring levels closer together.
         """
         return values
 
     def needs_float64(self, y: Tensor) -> bool:
-        """Return whether the target values `y` are too extreme or too alike for float32."""
+        """Return whether the target values `y` need float64. This default is always False."""
         return False
 
     def indicators(self, y: Tensor) -> Tensor:
@@ -274,8 +276,8 @@ class Coder(ABC):
     def class_weight_offset(self, counts: Tensor, class_weight: ClassWeight) -> Tensor:
         """Return the offset to add to each class's logit, so that decisions follow `class_weight`.
 
-        `counts` is each class's number of examples. This default, for a target with no classes, is
-        a single zero.
+        `counts` is each class's number of examples. This default, for a target with no classes,
+        ignores `class_weight` and is a single zero.
         """
         return counts.new_zeros(1)
 
@@ -302,7 +304,8 @@ class Coder(ABC):
     def margins(self, scores: Tensor, calibration: Calibration) -> Tensor:
         """Return how far each row's logits, `scores`, are from giving a different prediction.
 
-        `calibration` supplies any decision threshold. This default, for numbers, is all zeros.
+        `calibration` supplies any decision threshold. This default, for numbers, ignores it and
+        gives a zero for each row.
         """
         return scores.new_zeros(len(scores))
 
@@ -326,7 +329,8 @@ class Coder(ABC):
         """Return uncertainty columns, by name, for a row whose features are all empty.
 
         For a number they are the ends of an interval that holds the share `level` of the examples'
-        values `y`. By default there are none, since a class's confidence follows from its logits.
+        values `y`. This default ignores both and returns `{}`, since a class's confidence follows
+        from its logits.
         """
         return {}
 
@@ -352,8 +356,8 @@ class Coder(ABC):
         """Return keys by which to rank the `contributions` of words or columns to a prediction.
 
         Those with the largest keys are shown as its reasons. `supporting_sign` is the sign of a
-        contribution that favours the prediction, or 0 for either. This default ranks by the
-        contributions themselves.
+        contribution that favours the prediction, or 0 for either. This default ignores it, and
+        returns `contributions` unchanged.
         """
         return contributions
 

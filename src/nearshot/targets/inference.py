@@ -79,7 +79,11 @@ def implied_task(table: Table, targets: Sequence[str], separator: str | None) ->
 
 
 def infer_task(table: Table, target: str) -> str:
-    """Return whether the column `target` is for classification or regression, and tell the user."""
+    """Return "classification" or "regression" for the column `target`, and tell the user which.
+
+    It is regression if the column holds numbers, unless they look like codes for classes, as up to
+    ten whole numbers that repeat do.
+    """
     texts = as_text(table.frame[target]).drop_nulls()
     if not holds_numbers(table.frame[target]) or are_choices(table, texts.unique().to_list()):
         notify(TaskInferred(CLASSES.task, target))
@@ -98,7 +102,8 @@ def pretraining_task(y: Array, has_groups: bool) -> str:
     """Infer whether pretraining on the target values `y` is "classification" or "regression".
 
     `has_groups` says whether the rows are grouped into related tasks, such as schools. If not, only
-    classes can be pretrained on, so whole numbers are then taken as classes.
+    classes can be pretrained on, so whole numbers are then taken as classes. Text is too. Otherwise
+    the task is inferred as for a file's column.
     """
     has_fractions = y.dtype.kind == "f" and (y % 1).any()
     if not has_groups and not has_fractions:
@@ -116,9 +121,10 @@ def read_several_labels(
 ) -> SeveralLabels | None:
     """Read a classifier's `y` as sets of labels. Return None if it gives each row one class.
 
-    `classes` name the columns of a 0/1 matrix. `fitted_kind` and `fitted_form` are those of the
-    examples that the classifier has already, if any. Sets are refused if those examples have one
-    label each, or if the classes are `ordered`.
+    The result holds the kind of target, the form that `y` had, and the array of sets. `classes`
+    name the columns of a 0/1 matrix. `fitted_kind` and `fitted_form` are those of the examples that
+    the classifier has already, if any. Sets are refused if those examples have one label each, or
+    if the classes are `ordered`.
     """
     had_sets = fitted_kind == LABEL_SETS
     sets_and_form = as_label_sets(y, classes, fitted_form if had_sets else None)
@@ -138,8 +144,9 @@ def read_several_labels(
 def _are_class_codes(texts: pl.Series) -> bool:
     """Return whether a column of numbers, given as text, names classes and not a quantity.
 
-    Signs of that are leading zeros, as in "007", a few values that repeat, and the numbers from 1
-    to n in equal counts.
+    Signs of that are leading zeros, as in "007", and two spellings of one number among a few. So
+    are, if values occur twice on average, just two numbers, up to ten whole numbers, and the
+    numbers from 1 to n in equal counts or mixed with words.
     """
     number_of = {
         text: min(found.values()) for text in texts.unique() if (found := parse_number(text))

@@ -66,7 +66,11 @@ class LabelSetNotation(LabelNotation):
     widget = "several"
 
     def validate(self, y: Array) -> Array:
-        """Return each row's labels as a set. A single label stands for the set of it alone."""
+        """Return `y` as an array of sets of labels. A row's single label becomes a set of one.
+
+        Raise `InputError` if a row or a label is missing, or unless the labels are all text or all
+        whole numbers.
+        """
         refuse_gaps([is_empty(row) for row in y])
         rows = [row if isinstance(row, frozenset | set | list | tuple) else [row] for row in y]
         if any(is_empty(label) for row in rows for label in row):
@@ -97,7 +101,10 @@ class LabelSetNotation(LabelNotation):
     def to_column(
         self, y: Array, column: pl.Series, form: LabelSetFormat = DEFAULT_LABEL_SET_FORMAT
     ) -> pl.Series:
-        """Return sets of labels as an output column: joined text or lists, as `form` says."""
+        """Return sets of labels as an output column: joined text or lists, as `form` says.
+
+        `column` is not used.
+        """
         return form.to_column(y)
 
     def to_python(self, y: Array, form: LabelSetFormat) -> Array | list[Any]:
@@ -169,7 +176,11 @@ class LabelSetNotation(LabelNotation):
 
 
 class LabelSetCoder(LabelCoder):
-    """Encodes a set of labels as a row of truth values, and codes it as 0s and 1s."""
+    """A converter between a multilabel target's sets of labels and a learner's tensors.
+
+    `labels` holds every possible label, in column order. A set is encoded as a Boolean row, which
+    is regressed on as 0s and 1s. All the rows share one stratum, so folds are not stratified.
+    """
 
     notation = LabelSetNotation()
     calibration = SharedLogistic
@@ -182,7 +193,8 @@ class LabelSetCoder(LabelCoder):
     def from_values(cls, y: Array, name: str = "y", coding: CodingOptions = DEFAULT_CODING) -> Self:
         """Build a coder with a 0/1 column for each label that occurs in the sets `y`, sorted.
 
-        If there are none, or too many, raise an `InputError` that calls the target `name`.
+        If there are none, or too many, raise an `InputError` that calls the target `name`. Warn the
+        user if a label looks like several joined together. `coding` is not used.
         """
         labels = sorted(cls.notation.labels_in(y))
         if not labels:
@@ -231,7 +243,7 @@ class LabelSetCoder(LabelCoder):
         return y.double()
 
     def class_counts(self, y: Tensor) -> Tensor:
-        """Return how many rows have each label."""
+        """Return how many rows of the Boolean matrix `y`, (rows, labels), have each label."""
         return y.sum(dim=0)
 
     def encoded_classes(self) -> Tensor:
@@ -249,7 +261,8 @@ class LabelSetCoder(LabelCoder):
     def calibrate(self, held_out: HeldOut, prior: CalibrationPrior) -> SharedLogistic:
         """Fit one Platt scaling for all the labels, on the examples' held-out outputs.
 
-        If there are no examples, it rests on defaults, and the user is told.
+        `prior` regularises it. If there are no examples, it rests on defaults, and the user is
+        told.
         """
         if not len(held_out.y):
             notify(NoExamples())
@@ -268,7 +281,7 @@ class LabelSetCoder(LabelCoder):
         """Return which labels to predict, (rows, labels): those whose logit reaches a threshold.
 
         `scores` are the logits, and `calibration` holds the threshold. If it records that every
-        example has a label, each row gets at least its likeliest one.
+        example has a label, each row gets at least its likeliest one. `tie_order` is not used.
         """
         assert isinstance(calibration, SharedLogistic)
         is_given = scores >= calibration.cut
@@ -291,9 +304,10 @@ class LabelSetCoder(LabelCoder):
         return (scores - calibration.cut).abs().amin(dim=-1)
 
     def uncertainty(self, rows: ScoredRows, level: float) -> dict[str, Array]:
-        """Return the column "confidence": the probability that a row's whole set is right.
+        """Return {"confidence": the probability that each row's whole predicted set is right}.
 
-        The labels are taken to be independent, given the row.
+        The labels are taken to be independent, given the logits in `rows`. If every example has a
+        label, the probability is conditional on the row's having one. `level` is not used.
         """
         assert isinstance(rows.calibration, SharedLogistic)
         scores = rows.scores.double()
@@ -362,7 +376,11 @@ class LabelSetScorer(LabelScorer):
         return LabelSet(labels[commonest_first[: half_f1.argmax() + 1]].tolist())
 
     def metrics(self, truth: Array, predicted: Array, seed: int) -> dict[str, Score]:
-        """Return the micro- and macro-averaged F1, and the share of rows that are wholly right."""
+        """Return "micro_f1", "macro_f1" and "exact_match", each as a value with its interval.
+
+        The last is the share of rows whose whole set is right. `seed` seeds the F1 scores'
+        bootstrap.
+        """
         labels = sorted(frozenset().union(*truth, *predicted))
         is_true = to_indicator_matrix(truth, labels).astype(float)
         is_predicted = to_indicator_matrix(predicted, labels).astype(float)
@@ -371,7 +389,11 @@ class LabelSetScorer(LabelScorer):
         denominators = is_true + is_predicted
 
         def macro_f1(resampled_rows: Array) -> float:
-            """Return the labels' mean F1 over a resample, which is given as row numbers."""
+            """Return the labels' mean F1 over a resample, which is given as row numbers.
+
+            A label that is neither true nor predicted in it is left out. If all are, the result is
+            1.
+            """
             times_drawn = np.bincount(resampled_rows, minlength=len(truth))
             sizes = times_drawn @ denominators
             if not sizes.any():
@@ -382,7 +404,8 @@ class LabelSetScorer(LabelScorer):
             """Return the micro-averaged F1 of one bootstrap resample of the rows.
 
             A row's numerator is twice its number of rightly predicted labels. Its denominator is
-            its number of true labels plus its number of predicted ones.
+            its number of true labels plus its number of predicted ones. If all those are 0, the
+            result is 1.
             """
             if not row_denominators.any():
                 return 1
@@ -437,14 +460,17 @@ LABEL_SETS = TargetKind(
 
 
 class _SetBaseline:
-    """Wraps a scikit-learn `model` of 0/1 matrices, so that it takes and gives sets of labels."""
+    """Wraps a scikit-learn `model` of 0/1 matrices, so that it takes and gives sets of labels.
+
+    `coder` converts between those sets and the matrices, which have a column for each label.
+    """
 
     def __init__(self, model: Baseline, coder: Coder) -> None:
         self.model = model
         self.coder = coder
 
     def fit(self, x: Array, y: Array) -> Self:
-        """Fit the wrapped model on the examples' features and their sets as a 0/1 matrix."""
+        """Fit the wrapped model on features `x` and the label sets `y`, and return self."""
         matrix = self.coder.encode(y).astype(int)
         self.model.fit(x, matrix if matrix.shape[1] > 1 else matrix[:, 0])
         return self

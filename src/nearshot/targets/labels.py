@@ -72,8 +72,9 @@ class LabelCoder(Coder):
     def class_weight_offset(self, counts: Tensor, class_weight: ClassWeight) -> Tensor:
         """Return the log of each class's weight, to be added to its logit.
 
-        `class_weight` maps labels to weights, or is None for equal ones. If it is "balanced", the
-        weights are inverse to `counts`, each class's number of examples.
+        `class_weight` maps labels to weights, which default to 1, or is None for equal ones. If it
+        is "balanced", the weights are inverse to `counts`, each class's number of examples. A class
+        with no example then has the weight 1.
         """
         if isinstance(class_weight, Mapping):
             by_spelling = {format_cell(label): weight for label, weight in class_weight.items()}
@@ -112,7 +113,10 @@ class LabelScorer(Scorer):
     def error_probabilities(
         cls, uncertainty: Mapping[str, Array], tolerance: float | None
     ) -> Array:
-        """Return the probability that each prediction is wrong: 1 − `uncertainty["confidence"]`."""
+        """Return the probability that each prediction is wrong: 1 − `uncertainty["confidence"]`.
+
+        `tolerance` is not used.
+        """
         return 1 - uncertainty[CONFIDENCE].astype(float)
 
     @classmethod
@@ -129,7 +133,7 @@ class LabelScorer(Scorer):
         return (votes + 1) / (len(y) + 2)
 
     def calibration_summary(self, right: Array, assessed: Mapping[str, Array]) -> dict[str, float]:
-        """Return the mean confidence and the expected calibration error.
+        """Return "mean_confidence" and "calibration_error", the expected calibration error.
 
         `right` says whether each prediction was right, and `assessed` has its "confidence".
         """
@@ -144,8 +148,9 @@ class LabelScorer(Scorer):
     ) -> dict[str, Any] | None:
         """Return an example's cells in the report's table of likely mislabels.
 
-        They are the suggested label, `predicted`, and the model's probability of the given label,
-        `truth`. `suspicion` is minus that probability. Return None if the two labels are equal.
+        "suggestion" is the label `predicted`, and "measure" is the model's probability of the given
+        label, `truth`, as a percentage in text. `suspicion` is minus that probability. Return None
+        if the two labels are equal.
         """
         if predicted == truth:
             return None

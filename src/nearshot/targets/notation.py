@@ -66,7 +66,11 @@ class Notation(ABC):
     def to_column(
         self, y: Array, column: pl.Series, form: LabelSetFormat = DEFAULT_LABEL_SET_FORMAT
     ) -> pl.Series:
-        """Return values as a column for an output file, typed like the input's target `column`."""
+        """Return the target values `y` as a column for an output file.
+
+        Subclasses may copy the type of the input's target `column`, or write several labels as
+        `form` says. This default uses neither, and keeps the type of `y`.
+        """
         return pl.Series(y)
 
     def to_python(self, y: Array, form: LabelSetFormat) -> Array | list[Any]:
@@ -86,15 +90,18 @@ class Notation(ABC):
         return array_of(entries)
 
     def is_enough_to_fit(self, y: Array) -> bool:
-        """Return whether a model can be fitted on examples with these values."""
+        """Return whether a model can be fitted on the targets `y`: by default, if there are any."""
         return bool(len(y))
 
     def labels_in(self, y: Array) -> set[Any]:
-        """Return the classes that occur in these values."""
+        """Return the classes that occur in the target values `y`. By default there are none."""
         return set()
 
     def memberships(self, y: Array, labels: Sequence[Any]) -> NDArray[np.bool_]:
-        """Return whether each row has each of these labels, with shape (rows, labels)."""
+        """Return whether each row of the target values `y` has each of `labels`: (rows, labels).
+
+        This default, for a target with no classes, is all False.
+        """
         return np.zeros((len(y), len(labels)), dtype=bool)
 
     # Single entries
@@ -130,14 +137,16 @@ class Notation(ABC):
         return []
 
     def map_classes(self, entry: Any, function: Callable[[Any], Any]) -> Any:
-        """Return one row's target value, `entry`, with `function` applied to each class in it."""
+        """Return one row's target value, `entry`, with `function` applied to each class in it.
+
+        This default, for a target with no classes, returns `entry` unchanged.
+        """
         return entry
 
     def replace_class(self, entry: Any, old: str, new: str | None) -> Any:
         """Return one row's target value, `entry`, with the class `old` replaced by `new`.
 
-        If `new` is None the class is removed, and the result is None if that leaves the row
-        unlabelled.
+        If `new` is None the class is removed, so a row whose single class was `old` becomes None.
         """
         return self.map_classes(entry, lambda name: new if name == old else name)
 
@@ -174,8 +183,8 @@ class Notation(ABC):
     ) -> list[Any]:
         """Merge the classes `more` into the ordered list `known`, and return the whole list.
 
-        If order matters, as for ratings, and a new class's place cannot be told, raise an
-        `InputError` that calls the target `name`.
+        This default is `sort_classes`, and never refuses. For ratings, if a new level's place
+        cannot be told, an `InputError` calls the target `name`.
         """
         return self.sort_classes(known, more)
 
@@ -183,38 +192,37 @@ class Notation(ABC):
         """Return how the classes `names` are ordered: "none", "numbers" or "chosen".
 
         "numbers" means by the numbers that name them, and "chosen" means in an order that a person
-        gave. Only the levels of a rating have an order.
+        gave. Only a rating's levels have an order, so this default is always "none".
         """
         return "none"
 
     def levels_in(self, codebook: Codebook) -> Codebook:
-        """Return `codebook` if its classes are the ordered levels of a rating, or else `{}`.
+        """Return the entries of `codebook` that are a rating's ordered levels: by default, `{}`.
 
         A codebook is a dict from each class's label to its description, in the user's order.
         """
         return {}
 
     def insert_class(self, names: list[str], name: str, after: str | None) -> list[str]:
-        """Return the classes `names` with the new class `name` added, by default at the end.
+        """Return the classes `names` with the new class `name` added at the end.
 
-        In a rating whose order a person chooses, it goes just after the level `after`, or first if
-        that is "".
+        `after` is not used here. For a rating, it names the level that the new one is to follow.
         """
         return [*names, name]
 
     def reposition_class(self, names: list[str], name: str, before: list[str]) -> list[str]:
-        """Return the classes `names`, with the renamed or restored class `name` moved to its place.
+        """Return the classes `names` unchanged, after the class `name` was renamed or restored.
 
-        `before` holds the classes as they were before that change. Only a rating whose levels are
-        numbers moves anything, to keep them sorted.
+        This default ignores `name` and `before`, the classes as they were before that change. A
+        rating uses them to keep numeric levels sorted.
         """
         return names
 
     def adopt_classes(self, names: list[str], *, keep_order: bool) -> list[str]:
         """Check and return the classes `names`, when the task is changed to this kind of target.
 
-        Raise `InputError` if there are too many, or if a name is not allowed. A rating also sorts
-        them, unless `keep_order` says that the user gave them in an order of their own.
+        Raise `InputError` if there are too many, or if a name is not allowed. `keep_order` is not
+        used here: it stops a rating from sorting its levels.
         """
         self.check_class_count(len(names), "The list of classes")
         for name in names:
@@ -223,13 +231,16 @@ class Notation(ABC):
 
 
 def array_of(values: list[Any]) -> Array:
-    """Return plain values as an array, with text as Python objects."""
+    """Return `values` as an array, of dtype object if the list is empty or starts with text."""
     is_text = not values or isinstance(values[0], str)
     return np.array(values, dtype=object if is_text else None)
 
 
 def refuse_gaps(is_missing: ArrayLike) -> None:
-    """Raise an error that names the first row of `y` that is marked as missing, if any is."""
+    """Raise `InputError` if any row's target is missing, by the Boolean mask `is_missing`.
+
+    The message names the first such row.
+    """
     rows = np.flatnonzero(is_missing)
     if rows.size:
         raise InputError(f"y is empty or NaN in row {rows[0]}. Pass only the labelled rows to fit.")

@@ -114,7 +114,7 @@ class NumberNotation(Notation):
     ) -> tuple[Array, NDArray[np.bool_]]:
         """Read the target `column`, and return each row's number, or NaN, and whether it has one.
 
-        The keyword arguments matter only for classes.
+        `exact`, `known` and `form` are not used.
         """
         gaps: GapTolerance = "words" if holds_numbers(table.columns[column]) else "marks"
         values = apply_credit_sign(read_numbers(table, column, gaps=gaps), table, column, None)
@@ -123,7 +123,8 @@ class NumberNotation(Notation):
     def parse_entry(self, value: Any, classes: Collection[str]) -> Any:
         """Parse the number that a person typed, or raise `InputError` if it is not a usable one.
 
-        "1,200" is refused as ambiguous, since it could mean 1.2 or 1200.
+        "1,200" is refused as ambiguous, since it could mean 1.2 or 1200. So is a size of 1e100 or
+        more. The result is a float, and `classes` is not used.
         """
         text = str(value).strip()
         by_decimal_mark = parse_number(text)
@@ -136,17 +137,20 @@ class NumberNotation(Notation):
         return number
 
     def parse_python_entry(self, value: Any) -> Any:
-        """Return a Python caller's number as a float. Text is left for `parse_entry` to read."""
+        """Return a Python caller's number as a float, or their text unchanged, to be parsed later.
+
+        Raise `InputError` if `value` is empty, or of any other type.
+        """
         if is_empty(value) or not isinstance(value, Real | str):
             raise InputError(f"{quote(value)} is not a number. If you cannot tell, skip the row.")
         return value if isinstance(value, str) else float(value)
 
     def describe_entry(self, entry: Any) -> str:
-        """Return the number with four significant digits."""
+        """Format the number `entry` for a message, with four significant digits."""
         return f"{entry:,.4g}"
 
     def entry_dtype(self, class_dtype: pl.DataType) -> pl.DataType:
-        """Return the Polars type of a column of numeric targets, which is always Float64."""
+        """Return Float64, the Polars type of a numeric target. `class_dtype` is not used."""
         return pl.Float64()
 
     def check_class_name(self, name: str) -> None:
@@ -159,7 +163,7 @@ class NumberNotation(Notation):
     def adopt_classes(self, names: list[str], *, keep_order: bool) -> list[str]:
         """Raise `InputError` if any classes, `names`, remain when the task changes to regression.
 
-        Otherwise return the empty list.
+        Otherwise return the empty list. `keep_order` is not used.
         """
         if names:
             raise InputError("A number has no classes. Remove them in Classes first.")
@@ -167,7 +171,12 @@ class NumberNotation(Notation):
 
 
 class NumberCoder(Coder):
-    """Codes a number as itself or, through a `link`, as an amount that is never negative."""
+    """A converter between a regression's target numbers and the values that a learner fits.
+
+    `link` is the transform on whose scale the number is learned: a logarithm, a square root or the
+    identity. With any link, predictions in the target's own units are never negative, though
+    transformed values may be. With None, numbers are learned as they are, with no such floor.
+    """
 
     notation = NumberNotation()
     calibration = ConformalIntervals
@@ -187,8 +196,9 @@ class NumberCoder(Coder):
 
         The link is the transform, such as a logarithm, on whose scale the number is learned. With
         "auto", numbers that are never negative start untransformed but with a floor at zero, and
-        tuning may pick another link later. With "identity", or if a number is negative, there is no
-        transform and no floor. Messages call the target `name`.
+        tuning may pick another link later. With "identity", or with "auto" and a negative number,
+        there is no transform and no floor. Messages call the target `name`. A negative number with
+        "sqrt" or "log" raises `InputError`.
         """
         largest = float(np.abs(y).max(initial=0))
         if largest and not _FLOAT64_SIZES[0] <= largest <= _FLOAT64_SIZES[1]:
@@ -227,7 +237,8 @@ class NumberCoder(Coder):
         """Return a coder whose root or log transform reaches up to the largest of the numbers `y`.
 
         The transform goes on as a straight line beyond the largest number seen, and this moves that
-        point up if need be. Earlier examples keep their transformed values.
+        point up if need be. Earlier examples keep their transformed values. If nothing need move,
+        this coder itself is returned.
         """
         link = self.link
         largest = float(y.max(initial=0))
@@ -263,7 +274,7 @@ class NumberCoder(Coder):
         return coding if self.link else coding._replace(link="identity")
 
     def adapt_calibration(self, calibration: Calibration) -> Calibration:
-        """Return prediction intervals from pretraining, set to use this coder's target transform.
+        """Return a copy of the pretrained intervals, `calibration`, with this coder's transform.
 
         That is the transform, such as a logarithm, on whose scale the number is learned.
         """
@@ -303,7 +314,11 @@ class NumberCoder(Coder):
         return len(errors) / 2 * math.log(errors.square().mean().item() + 1e-300)
 
     def calibrate(self, held_out: HeldOut, prior: CalibrationPrior) -> ConformalIntervals:
-        """Fit conformal intervals to the held-out errors."""
+        """Fit conformal prediction intervals to the examples' held-out errors, under `prior`.
+
+        The errors are on the scale of the coder's transform, such as a logarithm. With only one
+        example, its own size, or at least 1, stands in for its error, and the user is told.
+        """
         outputs = held_out.outputs[:, 0].double()
         codes = held_out.codes[:, 0]
         errors = outputs - codes
@@ -325,7 +340,10 @@ class NumberCoder(Coder):
         return y.cpu().numpy()
 
     def decide(self, scores: Tensor, calibration: Calibration, tie_order: Tensor) -> Tensor:
-        """Return each row's only score, which is the predicted number."""
+        """Return the only column of `scores`, which holds the predicted numbers: (rows,).
+
+        `calibration` and `tie_order` are not used.
+        """
         return scores[:, 0]
 
     def uncertainty(self, rows: ScoredRows, level: float) -> dict[str, Array]:
@@ -341,7 +359,8 @@ class NumberCoder(Coder):
     def blank_row_uncertainty(self, y: Tensor, level: float) -> dict[str, float]:
         """Return the "lower" and "upper" ends of the interval for a row with no features.
 
-        It lies round the mean of the examples' numbers `y`, and holds the share `level` of them.
+        It lies round the mean of the examples' numbers `y`, and holds at least the share `level` of
+        them. If the coder has a link, the lower end is not below zero.
         """
         mean = y.mean()
         rank = min(len(y), math.ceil(level * (len(y) + 1)))
@@ -356,7 +375,7 @@ class NumberCoder(Coder):
     def explained_direction(self, y: Tensor) -> Tensor:
         """Return the weights that combine a row's outputs into the number to explain: (rows, 1).
 
-        They are all 1, since a regression has only one output.
+        They are all 1, since a regression has only one output. `y` gives only the number of rows.
         """
         return torch.ones_like(self.to_codes(y))
 
@@ -396,14 +415,15 @@ class NumberScorer(Scorer):
 
     @classmethod
     def are_right(cls, truth: Array, predicted: Array, tolerance: float | None = None) -> Array:
-        """Return whether each prediction is within `tolerance` of the truth."""
+        """Return whether each prediction is within `tolerance` of the truth. None counts as 0."""
         return np.asarray(np.abs(truth - predicted) <= (tolerance or 0))
 
     @classmethod
     def default_tolerance(cls, entries: Iterable[Any]) -> float | None:
         """Return by how much a prediction may miss and still count as right, by default.
 
-        That is half the standard deviation of the numbers `entries`, to one significant digit.
+        That is half the standard deviation of the numbers `entries`, to one significant digit. With
+        no entries it is 0.
         """
         numbers = list(entries)
         return float(f"{np.std(numbers) / 2:.1g}") if numbers else 0.0
@@ -425,7 +445,7 @@ class NumberScorer(Scorer):
 
     @classmethod
     def typical_value(cls, y: Array) -> Array:
-        """Return the middle one of the sorted numbers, as an array of one."""
+        """Return the median of `y`, or the higher of its two middle numbers, as an array of one."""
         middle = len(y) // 2
         return np.sort(y)[middle : middle + 1]
 
@@ -443,10 +463,14 @@ class NumberScorer(Scorer):
         return y.mean()
 
     def metrics(self, truth: Array, predicted: Array, seed: int) -> dict[str, Score]:
-        """Return R², the root mean square error and the mean absolute error, each bootstrapped."""
+        """Return "r2", "rmse" and "mae", each with an interval bootstrapped by `seed`."""
 
         def r2(resampled_truth: Array, errors: Array) -> float:
-            """Return the R² of one resample of the true values and their errors."""
+            """Return the R² of one resample of the true values and their errors.
+
+            If the resample's true values are all equal, it is NaN. If the original ones are too, it
+            is 1 for no errors, and otherwise 0.
+            """
             if np.ptp(resampled_truth):
                 return 1 - np.mean(errors**2) / resampled_truth.var()
             # It has no meaning for a resample that happens to hold one true value alone.
@@ -483,9 +507,10 @@ class NumberScorer(Scorer):
         return covered | {"suspicion": np.abs(truth - middle) / np.maximum(reach, 1e-100)}
 
     def calibration_summary(self, right: Array, assessed: Mapping[str, Array]) -> dict[str, float]:
-        """Return the intervals' nominal "level", 0.9, and the share of true values that they held.
+        """Return the intervals' nominal "level", 0.9, and their "coverage" of the true values.
 
-        `assessed` says whether each row's interval held its true value. `right` is unused.
+        `assessed["covered 0.9"]` says whether each row's interval held its value. `right` is
+        unused.
         """
         coverage = float(assessed[f"covered {INTERVAL_LEVEL}"].mean())
         return {"level": INTERVAL_LEVEL, "coverage": coverage}
@@ -493,10 +518,11 @@ class NumberScorer(Scorer):
     def describe_suspect(
         self, truth: Any, predicted: Any, suspicion: float
     ) -> dict[str, Any] | None:
-        """Return an example's cells in the report's table of likely mislabels.
+        """Return an example's cells, as text, in the report's table of likely mislabels.
 
-        They show its given number, the predicted one, and `suspicion`, which is the error in
-        half-widths of its prediction interval. Return None if the given number is in that interval.
+        "label" is its given number, `truth`, and "suggestion" is `predicted`. "measure" is
+        `suspicion`, the error in half-widths of its prediction interval. Return None unless that is
+        above 1.
         """
         if not suspicion > 1:
             return None
@@ -522,7 +548,7 @@ NUMBERS = TargetKind(
 
 
 def ridge_baseline() -> Baseline:
-    """Return ridge regression with a cross-validated penalty."""
+    """Return unfitted ridge regression, which picks its penalty by cross-validation."""
     from sklearn.linear_model import RidgeCV
 
     return RidgeCV(np.logspace(-3, 3, 13))
@@ -539,7 +565,11 @@ def signed_strength(contributions: Array, supporting_sign: float) -> Array:
 
 
 def fits_float32(values: Tensor) -> bool:
-    """Return whether float32 holds both the sizes of these values and their differences."""
+    """Return whether float32 holds both the sizes of these values and their differences.
+
+    Every nonzero size must lie between 1e-18 and 1e18, and the standard deviation must be at least
+    a thousandth of the largest. Values that are all zero pass.
+    """
     sizes = values[values != 0].abs()
     if not len(sizes):
         return True
@@ -550,5 +580,5 @@ def fits_float32(values: Tensor) -> bool:
 
 
 def _is_float32_size(size: float) -> bool:
-    """Return whether a magnitude lies well inside the range of float32."""
+    """Return whether `size` lies between 1e-18 and 1e18, well inside the range of float32."""
     return _FLOAT32_SIZES[0] <= size <= _FLOAT32_SIZES[1]

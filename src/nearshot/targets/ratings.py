@@ -75,7 +75,7 @@ class RatingNotation(ClassNotation):
         """Read the target `column`, and return each row's rating as text and whether it has one.
 
         Equal numbers, such as "2" and "2.0", get one spelling, which is that of a `known` level if
-        one matches. `exact` keeps apart words that differ in case or spacing.
+        one matches. `exact` keeps apart words that differ in case or spacing. `form` is not used.
         """
         labels, has_label = super().read_column(table, column, exact=exact, known=known, form=form)
         levels = unify_number_spellings(labels.tolist(), map(format_cell, set(known)))
@@ -87,7 +87,10 @@ class RatingNotation(ClassNotation):
             raise InputError("Levels in words need their order. Pass classes=, lowest first.")
 
     def check_class_count(self, n_classes: int, name: str) -> None:
-        """Refuse more levels than a rating can have, and suggest a regression."""
+        """Raise `InputError` if `n_classes` is more levels than a rating can have.
+
+        The error calls their source `name`, and suggests a regression.
+        """
         limits.LEVELS.check(n_classes, name, "For a quantity, use ", ClassesAreNumbers.option, ".")
 
     def sort_classes(self, known: Sequence[Any], more: Collection[Any]) -> list[Any]:
@@ -166,9 +169,11 @@ class RatingNotation(ClassNotation):
 
 
 class RatingCoder(ClassCoder):
-    """Codes levels, whose `labels` are in order, so that they lie mostly along one axis.
+    """A converter between a rating's ordered levels and the vectors that a learner regresses on.
 
-    `contrast` is how much of a level's code lies off that axis.
+    `labels` holds the levels, lowest first. A level's vector is its centred one-hot vector,
+    multiplied by `contrast` in every direction but that from low to high. So 1 treats the levels as
+    unrelated classes, and a value near 0 as points on a line.
     """
 
     notation = RatingNotation()
@@ -183,7 +188,8 @@ class RatingCoder(ClassCoder):
         """Build a coder that numbers the distinct ratings of `y` along their scale.
 
         The order is the user's, in `coding`, or else that of the levels' own numbers. If neither
-        tells it, raise an `InputError` that calls the target `name`.
+        tells it, or `y` has only one level or too many, raise an `InputError` that calls the target
+        `name`.
         """
         distinct = np.unique(y)
         if len(distinct) < 2:
@@ -203,7 +209,10 @@ class RatingCoder(ClassCoder):
         return cls(labels, calibration.contrast)
 
     def with_values_added(self, y: Array) -> Self:
-        """Return this coder if it knows all these levels, or else one with the new ones too."""
+        """Return this coder if it knows every level in `y`, or else a new one that adds them.
+
+        New levels go in by their numbers. Raise `InputError` if those cannot place them.
+        """
         known = self.labels.tolist()
         if set(y.tolist()) <= set(known):
             return self
@@ -285,12 +294,15 @@ class RatingCoder(ClassCoder):
         """Return how near each row's predicted (median) level is to changing, in log odds.
 
         It changes when a cumulative probability crosses one half, so this is the least absolute log
-        odds of any of those. `scores` are the levels' logits.
+        odds of any of those. `scores` are the levels' logits. `calibration` is not used.
         """
         return self._cumulative_probabilities(scores).logit(1e-12).abs().amin(dim=-1)
 
     def _cumulative_probabilities(self, scores: Tensor) -> Tensor:
-        """Return the probability of each level or a lower one, for all levels but the highest."""
+        """Return the probability of each level or a lower one, from the levels' logits `scores`.
+
+        The highest level is left out, so the result is (rows, levels − 1).
+        """
         return self.probabilities(scores.double()).cumsum(dim=-1)[:, :-1]
 
     def check_class_can_be_explained(self) -> None:
@@ -321,7 +333,8 @@ class RatingCoder(ClassCoder):
         """Return, for each row, the sign of the feature contributions that favour its prediction.
 
         It is 1 if the predicted level in `decided` is at least the mean of the examples' levels
-        `y`, and otherwise −1. Both hold indices.
+        `y`, and otherwise −1. Both hold indices. With no examples, the middle of the scale stands
+        in for the mean.
         """
         middle = y.double().mean() if len(y) else (self.channels - 1) / 2
         return torch.where(decided >= middle, 1.0, -1.0)
@@ -352,12 +365,16 @@ class RatingScorer(ClassScorer):
         return {name: _RankBaseline(model, self.coder) for name, model in models.items()}
 
     def constant_prediction(self, y: Array) -> Any:
-        """Return the median level."""
+        """Return the median of the ratings `y`: one of them, and never a mean of two."""
         in_scale_order = np.argsort(self._scale_positions(y), kind="stable")
         return y[in_scale_order[(len(y) - 1) // 2]]
 
     def metrics(self, truth: Array, predicted: Array, seed: int) -> dict[str, Score]:
-        """Return the mean absolute error along the scale, and the accuracy."""
+        """Return "mae" and "accuracy", each as a value with its interval.
+
+        The mean absolute error is in the levels' own numbers if those order them, or else in ranks.
+        `seed` seeds its bootstrap.
+        """
         errors = -self.row_scores(truth, predicted)
         return {
             "mae": score_by_bootstrap(np.mean, errors, seed=seed),
@@ -365,7 +382,10 @@ class RatingScorer(ClassScorer):
         }
 
     def row_scores(self, truth: Array, predicted: Array) -> Array:
-        """Return minus the distance along the scale between each prediction and the truth."""
+        """Return minus the distance along the scale between each prediction and the truth.
+
+        It is measured in the levels' own numbers if those order them, or else in ranks.
+        """
         true_positions, predicted_positions = np.split(
             self._scale_positions(np.r_[truth, predicted]), 2
         )
@@ -374,8 +394,9 @@ class RatingScorer(ClassScorer):
     def assess(self, truth: Array, rows: ScoredRows) -> dict[str, Array]:
         """Return each row's confidence, how mislabelled it looks, and the level to suggest for it.
 
-        These columns are the same as for classes. Raise `InputError` first if a level in `truth`
-        cannot be placed in the scale's order.
+        The keys are "confidence", "suspicion" (minus the probability of the level in `truth`, were
+        all equally common) and "rival". `rows` holds the model's logits and predictions. Raise
+        `InputError` first if a level in `truth` cannot be placed in the scale's order.
         """
         self._scale_positions(truth)
         return super().assess(truth, rows)
@@ -409,7 +430,8 @@ RATINGS = TargetKind(
 class _RankBaseline:
     """Wraps a scikit-learn `model`, so that it learns the levels' ranks and gives levels.
 
-    A classifier needs that too, since it would refuse levels such as half stars.
+    `coder` converts between a rating's levels and their ranks. A classifier needs that too, since
+    it would refuse levels such as half stars.
     """
 
     def __init__(self, model: Baseline, coder: Coder) -> None:
@@ -417,7 +439,7 @@ class _RankBaseline:
         self.coder = coder
 
     def fit(self, x: Array, y: Array) -> Self:
-        """Fit the wrapped model on the examples' features and the ranks of their levels."""
+        """Fit the wrapped model on features `x` and the ranks of the levels `y`. Return self."""
         self.model.fit(x, self.coder.encode(y))
         return self
 

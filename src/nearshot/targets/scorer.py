@@ -19,16 +19,17 @@ class Baseline(Protocol):
     """A simple model to compare with, which has scikit-learn's interface."""
 
     def fit(self, x: Array, y: Array) -> Self:
-        """Learn from the examples' features and values."""
+        """Learn from features `x`, (rows, features), and target values `y`, and return self."""
 
     def predict(self, x: Array) -> Array:
-        """Return a value for each row of features."""
+        """Return a predicted target value for each row of the features `x`, (rows, features)."""
 
 
 class Scorer(ABC):
-    """Compares predictions with true values. `coder` is that of the model being judged.
+    """The base class for judging one kind of target's predictions against the true values.
 
-    The class methods need no model, so a labelling job can use them before it has one.
+    `coder` is the judged model's converter between target values and tensors, which knows its
+    classes. The class methods need no model, so a labelling job can use them before it has one.
     """
 
     constant_name: ClassVar[str]
@@ -51,12 +52,15 @@ class Scorer(ABC):
 
     @classmethod
     def are_right(cls, truth: Array, predicted: Array, tolerance: float | None = None) -> Array:
-        """Return whether each prediction counts as right. A number may be off by `tolerance`."""
+        """Return a Boolean array of whether each of `predicted` equals its value in `truth`.
+
+        `tolerance` is not used here. It is how far off the scorer of numbers lets a prediction be.
+        """
         return np.asarray(truth == predicted, dtype=bool)
 
     @classmethod
     def share_right(cls, truth: Array, predicted: Array, weights: ArrayLike | None) -> float:
-        """Return the weighted share of the predictions that are right."""
+        """Return the share of predictions that are exactly right, with any row `weights`."""
         row_weights = None if weights is None else np.asarray(weights)
         return float(np.average(cls.are_right(truth, predicted), weights=row_weights))
 
@@ -64,8 +68,8 @@ class Scorer(ABC):
     def default_tolerance(cls, entries: Iterable[Any]) -> float | None:
         """Return the default amount by which a prediction may miss and still count as right.
 
-        `entries` are the target values so far, which set its scale. None, the default, means that a
-        prediction must be exact.
+        `entries` are the target values so far, which set its scale. This default ignores them and
+        returns None: a prediction must be exact.
         """
         return None
 
@@ -83,13 +87,13 @@ class Scorer(ABC):
     @classmethod
     @abstractmethod
     def typical_value(cls, y: Array) -> Array:
-        """Return the commonest or the middle one of these values, as an array of one."""
+        """Return the commonest or the middle one of the target values `y`, as an array of one."""
 
     @classmethod
     def majority_confidence(cls, y: Array) -> float | None:
         """Estimate the probability that a new row has the commonest of the labels `y`.
 
-        The result is None where that has no meaning, as for numbers.
+        This default, for numbers, where that has no meaning, always returns None.
         """
         return None
 
@@ -106,11 +110,14 @@ class Scorer(ABC):
 
     @abstractmethod
     def constant_prediction(self, y: Array) -> Any:
-        """Return the best prediction that ignores the row, for examples with these values."""
+        """Return the best single value to predict for every row, given the target values `y`."""
 
     @abstractmethod
     def metrics(self, truth: Array, predicted: Array, seed: int) -> dict[str, Score]:
-        """Return each metric with its interval, the main one first. `seed` seeds any bootstrap."""
+        """Map each metric's name to its value and interval for `predicted` against `truth`.
+
+        The main metric comes first. `seed` seeds any bootstrap.
+        """
 
     @abstractmethod
     def row_scores(self, truth: Array, predicted: Array) -> Array:
