@@ -33,7 +33,10 @@ def blank_rows_for_model(model: Model, table: Table) -> blanks.Mask:
 
 
 def _needs_text(model: Model) -> bool:
-    """Return whether every example has text, and the other columns hardly sway the predictions."""
+    """Return whether every example has text, and the other columns hardly sway the predictions.
+
+    They hardly do if their share of the permutation importance is under a fifth.
+    """
     table = model.training_set.table
     text_names = _text_column_names(model)
     if blanks.blank_rows(table, text_names).any():

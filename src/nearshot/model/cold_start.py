@@ -51,10 +51,10 @@ class ClassesUnreachable(Notice):
 def options_for_cold_start(options: Options, training_set: TrainingSet, coder: Coder) -> Options:
     """Return options that use only the text columns in a cold start, and otherwise `options`.
 
-    In a cold start, the user has named more classes than there are examples, so the model goes
-    mostly by comparing text with the classes' names. The options also stay as they are if there is
-    no text, or the names will not be used. Raise an `InputError` if there are no examples and the
-    names cannot take their place.
+    In a cold start, the user has named classes, and `coder` has more classes than `training_set`
+    has examples, so the model goes mostly by comparing text with the classes' names. The options
+    also stay as they are if there is no text, or the names will not be used. Raise an `InputError`
+    if there are no examples and the names cannot take their place.
     """
     n_examples = len(training_set.y)
     is_cold_start = bool(options.classes) and n_examples < coder.channels
@@ -147,7 +147,11 @@ def _rows_to_inspect(training_set: TrainingSet) -> Table:
 
 
 def _require_class_names(options: Options, coder: Coder) -> None:
-    """Raise an `InputError` unless a model with no examples could go by the classes' names."""
+    """Raise an `InputError` unless a model with no examples could go by the classes' names.
+
+    It can if the learner reads class names, `options` leave them on, and the names or descriptions
+    of `coder`'s classes are words.
+    """
     if not options.recipe.reads_class_names:
         raise InputError("This learner needs examples. With none, use the default learner.")
     if not options.class_names:

@@ -74,8 +74,10 @@ def are_repeats_natural(
 ) -> bool:
     """Return whether duplicate rows arise naturally, because the columns allow few different rows.
 
-    Future queries will then repeat examples too. So holding an example out together with its
-    duplicates would test the learner on a harder task than its real one.
+    They do if at most half the rows are distinct, each feature has few values, and the rows that
+    occur are a good part of all the combinations of those values. Less is required if the
+    duplicates' labels disagree. Future queries will then repeat examples too. So holding an example
+    out together with its duplicates would test the learner on a harder task than its real one.
 
     Parameters
     ----------
@@ -125,8 +127,8 @@ def _log_possible_rows(rows: NDArray[Any], owners: tuple[int, ...]) -> float:
 def _do_copies_disagree(codes: Tensor, copy_ids: NDArray[np.int64]) -> bool:
     """Return whether rows with identical features have noticeably different labels.
 
-    `codes` holds each row's label as a vector. Rows with identical features share a number in
-    `copy_ids`.
+    They do if over 1% of the labels' variance lies among such rows. `codes` holds each row's label
+    as a vector. Rows with identical features share a number in `copy_ids`.
     """
     group = torch.as_tensor(copy_ids, device=codes.device)
     variation_among_copies = (codes - group_means(codes, group)[group]).square().sum()
@@ -218,7 +220,9 @@ def _choose_radius(neighbour_distances: Tensor, n_features: int) -> float:
 
     `neighbour_distances` holds some rows' distances to their nearest neighbours, in rising order,
     with shape (rows, neighbours). Near-copies show as a sudden jump in those distances. The fewer
-    `n_features`, the likelier a jump is by chance, and so the larger it must be.
+    `n_features`, the likelier a jump is by chance, and so the larger it must be. If few rows show a
+    jump, the result is a tenth of the median distance to the nearest neighbour, or 0 with under 20
+    rows.
     """
     inner = neighbour_distances[:, :-1]
     outer = neighbour_distances[:, 1:]

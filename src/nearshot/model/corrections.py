@@ -78,11 +78,12 @@ class ExampleUpdate:
     ) -> Self:
         """Work out which of `new_rows` to add to a model, and which of its examples they replace.
 
-        A new row is a correction, and replaces an example, if it has the same cells, including some
-        text or an image, but another label. The new rows' columns must match the examples' already.
-        `repeats` says that the new rows include the examples again, as a file that the model filled
-        in does. Such repeats are not added twice, and one whose label has changed is a correction
-        even if it holds no text.
+        A new row is a correction, and replaces an example, if it has text or an image, and the same
+        cells in every column that the model reads, but another label. `options` supplies only the
+        kind of target. The new rows' columns must match the examples' already. `repeats` says that
+        the new rows include the examples again, as a file that the model filled in does. Such
+        repeats are not added twice, and one whose label has changed is a correction even if it
+        holds no text.
         """
         comparison = _compare_with_examples(model, new_rows, repeats=repeats)
         kept = np.flatnonzero(~comparison.is_outdated)
@@ -115,7 +116,8 @@ class ExampleUpdate:
     def refit(self, options: Options, expected: Array | None = None) -> Model:
         """Return a model that is tuned afresh on the updated examples, and report replaced labels.
 
-        `expected` holds further values of the target, whose classes are to exist with no example.
+        `options` are the choices for that fit. `expected` holds further values of the target, whose
+        classes are to exist with no example.
         """
         new_model = self.model.refit(options, self.training_set, self._classes_to_keep(expected))
         if self.n_replaced:
@@ -125,9 +127,10 @@ class ExampleUpdate:
     def condition(self, expected: Array | None = None) -> Model:
         """Return a model of the updated examples that reuses the tuned settings where it can.
 
-        It is tuned again only if the old settings cannot serve. The user is told of any labels that
-        were replaced. `expected` holds further values of the target, whose classes are to exist
-        with no example.
+        It is tuned afresh in a few cases, such as when tuning saw under 8 examples, or a new number
+        is outside the domain of the target's transform. The user is told of any labels that were
+        replaced. `expected` holds further values of the target, whose classes are to exist with no
+        example.
         """
         model = self.model
         if not self.n_replaced:
@@ -194,7 +197,8 @@ class _LabelComparison:
     """A record of which examples are outdated, and which new rows repeat or correct an example.
 
     `old_y` and `new_y` are the labels of the examples and of the new rows. `repeats` says that the
-    new rows include the examples again.
+    new rows include the examples again. The record is three masks, `is_outdated`, `is_repeat` and
+    `is_correction`, which are all false until `compare` marks them.
     """
 
     def __init__(self, old_y: Array, new_y: Array, *, repeats: bool) -> None:
@@ -213,8 +217,9 @@ class _LabelComparison:
 
         `old_keys` and `new_keys` identify the examples and the new rows by their content, and rows
         with equal keys have their labels compared. With `later_label_wins`, new rows with other
-        labels replace all the examples with their key, apart from those that they repeat. Otherwise
-        each replaces one example at most.
+        labels replace all the examples with their key, apart from those that they repeat. Without
+        it, each replaces one example at most, and only if the new rows are known to include the
+        examples again.
         """
         old_rows_by_key = _rows_by_key(old_keys)
         for key, new_rows in _rows_by_key(new_keys).items():
@@ -288,7 +293,8 @@ def _compare_with_examples(
 def _ids_of_unkeyed_rows(row_ids: NDArray[np.int64], keys: _RowKeys) -> _RowKeys:
     """Return fallback keys for matching rows: each row's ID, where its entry in `keys` is None.
 
-    A row that has a key, made from its text or image, was matched by that already, and gets None.
+    `row_ids` holds a number that identical rows share. A row that has a key, made from its text or
+    image, was matched by that already, and gets None.
     """
     return [int(row_id) if key is None else None for row_id, key in zip(row_ids, keys, strict=True)]
 
@@ -305,7 +311,7 @@ def _rows_by_key(keys: _RowKeys) -> dict[Hashable, list[int]]:
 def _content_keys(
     columns: Sequence[Column], old_table: Table, new_table: Table
 ) -> tuple[_RowKeys, _RowKeys]:
-    """Return a key for each row of each table, which is equal for rows with the same content.
+    """Return the keys of the old rows and of the new, which are equal for equal content.
 
     A key is a tuple of the row's normalised cells in `columns`. It is None, which matches nothing,
     if the row has no text or image.

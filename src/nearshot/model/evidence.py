@@ -98,7 +98,8 @@ def _rate_examples(prediction: Prediction, contributions: Tensor) -> Tensor:
 def _pop_largest(matrix: NDArray[np.float64], count: int) -> NDArray[np.int64]:
     """Return the column indices of each row's `count` largest entries, and overwrite those entries.
 
-    Taking one at a time is far quicker than sorting, and gives a tie to the first.
+    The result has shape (rows, `count`), the largest first, and the entries become −∞. Taking one
+    at a time is far quicker than sorting, and gives a tie to the first.
     """
     rows = np.arange(len(matrix))
     indices = []

@@ -76,9 +76,11 @@ class Examples:
     def arrange(cls, x: Tensor, y: Tensor, coder: Coder, layout: Layout, seed: int) -> "Examples":
         """Build `Examples` by sorting rows by a hash of their features, and grouping their copies.
 
-        Near-copies are grouped too, so that they are all held out together. `x` holds the features
-        and `y` the labels as `coder` encodes them, both in input order. `seed` varies the hash. The
-        features are widened to float64 if the labels or a column need that precision.
+        Near-copies are grouped too, so that they are all held out together. But if duplicates are
+        natural, as the columns allow few different rows, the rows are shuffled and none are
+        grouped. `x` holds the features and `y` the labels as `coder` encodes them, both in input
+        order. `layout` says what each feature is, and `seed` varies the hash. The features are
+        widened to float64 if the labels or a column need that precision.
         """
         if x.dtype != torch.float64 and (coder.needs_float64(y) or _has_tiny_column(x, layout)):
             x = x.double()
@@ -133,7 +135,8 @@ class Examples:
         """Return these examples followed by rows with features `new_x` and encoded labels `new_y`.
 
         The new rows go last, so that what was solved for the others still holds. A new row that
-        copies or nearly copies an example joins its group, and so is held out with it.
+        copies or nearly copies an example joins its group, and so is held out with it. If
+        duplicates are natural, as the columns allow few different rows, no rows are grouped.
         """
         x = torch.cat([self.x, new_x + 0.0])  # Adding zero turns −0.0 into 0.0.
         y = torch.cat([self.y, new_y.to(self.y)])
@@ -146,7 +149,8 @@ class Examples:
         """Return the group number of every row, once new rows are appended to these examples.
 
         A group is a row with its copies and near-copies. `x` holds the features, and `codes` the
-        labels as vectors, of the old rows and then the new ones.
+        labels as vectors, of the old rows and then the new ones. If duplicates are natural, as the
+        columns allow few different rows, each row is its own group.
         """
         rows = x.cpu().numpy()
         originals = _find_originals(rows)
@@ -249,7 +253,9 @@ class Examples:
 
         `group_outputs` has a row for each group of copies: the learner's output with that group
         held out. `distances` says how far each of the first examples lies from those outside its
-        group, and its length decides how many examples are used.
+        group, and its length decides how many examples are used. The result marks as usable those
+        that can be held out without emptying their class, and only the randomly drawn ones if there
+        are at least 10 of those.
         """
         rows = slice(len(distances))
         usable = self.can_hold_out[rows]
@@ -294,7 +300,10 @@ class Examples:
         return first_appearance.argsort(stable=True).argsort()
 
     def assign_folds(self, n_folds: int) -> Tensor:
-        """Return each example's fold, with classes spread evenly and copies kept in one fold."""
+        """Return each example's fold, with classes spread evenly and copies kept in one fold.
+
+        The folds are numbered from 0 to `n_folds` − 1, and the result has shape (examples,).
+        """
         # Line the groups up stratum by stratum, and deal them out to the folds in turn.
         stratum_of_group = self.stratum_ranks[self.strata[self.first_of_group]]
         groups_per_stratum = stratum_of_group.bincount(minlength=self.coder.n_strata)
@@ -369,7 +378,8 @@ def _renumber(ids: Tensor) -> Tensor:
 def _has_tiny_column(x: Tensor, layout: Layout) -> bool:
     """Return whether some feature's values are all too near 0 for float32 arithmetic.
 
-    Features that are exactly 0 throughout do not count, and nor do embeddings.
+    That means below 1e-9 in size. Features that are exactly 0 throughout do not count, and nor do
+    those that `layout` says come from an encoder.
     """
     if not len(x):
         return False

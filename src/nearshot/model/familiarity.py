@@ -150,8 +150,9 @@ def _squares_to_other_groups(
 def _fit_centres(keys: Tensor, examples: Examples, n_held_out: int) -> tuple[Tensor, Tensor]:
     """Return each class's mean features, and some examples' squared distances to the nearest mean.
 
-    `keys` holds the examples' features. The distances are for the first `n_held_out` examples. For
-    each, the mean of its own class is taken without the example and its copies.
+    `keys` holds the examples' features. The means have shape (classes with examples, features). The
+    distances are for the first `n_held_out` examples. For each, the mean of its own class is taken
+    without the example and its copies.
     """
     _, strata, sizes = examples.strata.unique(return_inverse=True, return_counts=True)
     centres = keys.new_zeros(len(sizes), keys.shape[1]).index_add(0, strata, keys) / sizes[:, None]

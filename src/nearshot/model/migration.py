@@ -125,8 +125,9 @@ def _add_calibration_constants(saved: Contents, *, is_nearest: bool) -> None:
 def _reconstruct_recipe(saved: Contents, *, is_nearest: bool) -> dict[str, Any]:
     """Return the header's `recipe` entry for a model in file format 1, which did not save one.
 
-    The entry names the fitting strategy and its settings, which are inferred from the file's
-    contents. `is_nearest` says whether the model uses the nearest-neighbour learner.
+    The entry has the fitting strategy's "name" and "settings", the "trust" in class names, and the
+    number of examples "tuned_on", all inferred from the file's contents. `is_nearest` says whether
+    the model uses the nearest-neighbour learner.
     """
     header = saved.header
     if "pretrained" in header:

@@ -178,8 +178,9 @@ class Model(TunedSettings):
     ) -> "Model":
         """Return a fresh fit on `training_set`, in which this model's empty classes still exist.
 
-        An empty class is one that was announced beforehand, but has no example. `expected` holds
-        further values of the target whose classes are to exist in the same way.
+        The fit follows `options`, not this model's own. An empty class is one that was announced
+        beforehand, but has no example. `expected` holds further values of the target whose classes
+        are to exist in the same way.
         """
         return fit(options, training_set, self.include_unseen_classes(options, expected))
 
@@ -193,9 +194,13 @@ class Model(TunedSettings):
         at_random: NDArray[np.bool_] | bool = False,
         may_tune: bool = True,
     ) -> "Model":
-        """Return a model with more examples and, where possible, the same settings.
+        """Return a new model of the present examples plus new rows, usually without new tuning.
 
-        Only the new rows are embedded. If the settings cannot serve them, this is a fresh fit.
+        Only the new rows are featurized, and the learner is solved and calibrated again. No example
+        is replaced, even by a conflicting label. It is instead a fresh fit on all the rows if
+        `may_tune` applies, if all the old features are zero, if a new number is outside the domain
+        of the target's transform, or if a class is new and the features include a language model's
+        choice among the classes.
 
         Parameters
         ----------
@@ -206,9 +211,11 @@ class Model(TunedSettings):
         expected : array or None
             Further values of the target, whose classes are to exist even with no example.
         at_random : bool or array of bool
-            Whether the new rows were drawn at random, as `TrainingSet.with_rows_added` takes it.
+            Whether all, or each, of the new rows were drawn at random, and so suit calibration.
+            It is ignored if the training set does not record that for the old ones.
         may_tune : bool
-            Whether to tune again if the settings rest on very few examples.
+            Whether to fit afresh if tuning saw under 8 examples, or fewer than the named classes
+            where there are now as many. False does not prevent the other fresh fits.
         """
         options = self.options
         training_set = self.training_set.with_rows_added(table, y, options.kind, at_random)
@@ -239,9 +246,10 @@ class Model(TunedSettings):
     ) -> "Model":
         """Return a model of `training_set` alone, with this model's tuned settings where possible.
 
-        The new examples may have other classes. `expected` holds further values of the target,
-        whose classes are to exist even with no example. If the settings cannot serve the new
-        examples, this is a fresh fit.
+        The new model has `options`, and its examples may have other classes. `expected` holds
+        further values of the target, whose classes are to exist even with no example. This is a
+        fresh fit if tuning saw, or `training_set` has, under 8 examples, if the features depend on
+        the list of classes, or if a new number is outside the domain of the target's transform.
         """
         if not self._can_reuse_settings_for(training_set):
             return fit(options, training_set, expected)
@@ -277,6 +285,8 @@ class Model(TunedSettings):
         """Warn if added examples have new categories, or far outnumber those that tuning saw.
 
         `new_x` holds the added examples' features, and `n_examples` counts old and new together.
+        The second warning comes only as that count reaches three times the number tuned on, and
+        never for a pretrained learner.
         """
         columns = self.featurizer.find_columns_with_new_categories(new_x)
         if columns:
@@ -297,7 +307,7 @@ class Model(TunedSettings):
     def _was_tuned_on_too_few(self, n_examples: int) -> bool:
         """Return whether tuning saw too few examples for its settings to be kept.
 
-        That is so if it saw only a handful. It is also so if the user named the classes, tuning saw
+        That is so if it saw fewer than 8. It is also so if the user named the classes, tuning saw
         fewer examples than classes, and the new total, `n_examples`, is at least one per class.
         """
         n_tuned_on = self.tuning.n_examples
@@ -309,8 +319,9 @@ class Model(TunedSettings):
     def _can_keep_settings(self, new_y: Array) -> bool:
         """Return whether the tuned settings can serve added examples whose labels are `new_y`.
 
-        They cannot if every feature so far is zero, which gave nothing to tune on, or if the new
-        labels cannot be turned into the learner's targets in the way that the old ones were.
+        They cannot if every feature so far is zero, which gave nothing to tune on, or if a new
+        number is outside the domain of the target's transform, such as a logarithm. A pretrained
+        learner skips that second test.
         """
         if not self.examples.x.any():
             return False
@@ -319,8 +330,8 @@ class Model(TunedSettings):
     def _can_reuse_settings_for(self, training_set: TrainingSet) -> bool:
         """Return whether `training_set` can replace the present examples without new tuning.
 
-        It cannot if either set is tiny, if the features depend on the list of classes, or if its
-        labels cannot be turned into the learner's targets in the way that the old ones were.
+        It cannot if tuning saw, or it has, under 8 examples, if the features depend on the list of
+        classes, or if one of its numbers is outside the domain of the target's transform.
         """
         if min(self.tuning.n_examples, len(training_set.y)) < _MIN_EXAMPLES_TO_KEEP_TUNING:
             return False
@@ -361,7 +372,8 @@ class Model(TunedSettings):
 
         A model with many examples uses only the first ones to calibrate, and as landmarks (the
         basis of its approximate kernel). Added rows go last, so they would never be among those
-        unless they were mixed in from time to time.
+        unless they were mixed in. So this is true when there are more examples than calibration
+        uses, and their number passes a multiple of 100.
         """
         is_large = n_examples > self.recipe.spec.familiarity.most_held_out
         passes_multiple = n_examples // _REORDER_INTERVAL > len(self.examples) // _REORDER_INTERVAL
@@ -379,7 +391,11 @@ class Model(TunedSettings):
         return self.recipe.prepare_features(x, self.featurizer.layout).to(self.examples.x)
 
     def featurize_words(self, words: list[str]) -> Tensor:
-        """Return the learner's features of one row for each word, whose text is that word alone."""
+        """Return the learner's features of one row for each word, whose text is that word alone.
+
+        The word fills every text column, and other columns' features are 0. The shape is (words,
+        features).
+        """
         x = self.featurizer.transform_class_names(words, self.options.make_embedder())
         return self.recipe.prepare_features(x, self.featurizer.layout).to(self.examples.x)
 
@@ -484,8 +500,9 @@ def _arrange_with_link(
 ) -> Examples:
     """Return `Examples` made from the features `x`, with the link that suits their target.
 
-    A link is the scale, such as the logarithm, on which a number is learned. The recipe chooses it
-    unless the user did. The user is told what was decided about the labels, such as that link.
+    `x` holds the features of `training_set`'s rows, whose labels `coder` encodes. A link is the
+    scale, such as the logarithm, on which a number is learned. The recipe chooses it unless
+    `options` name one. The user is told what was decided about the labels, such as that link.
     """
     y = torch.tensor(coder.encode(training_set.y))
     examples = Examples.arrange(x, y, coder, layout, options.seed)

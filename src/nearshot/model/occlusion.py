@@ -59,6 +59,7 @@ class Variants(NamedTuple):
 def make_variants(prediction: Prediction, direction: Tensor, n_reasons: int) -> Iterator[Variants]:
     """Yield batches of copies of the predicted rows, each lacking one word or one image region.
 
+    Each batch holds the copies, the index of each one's source row, and the part that it lacks.
     There are enough to find each row's `n_reasons` most influential parts. `direction`, of shape
     (rows, channels), weights each row's class scores into the one score to explain. Nothing is
     yielded for rows with neither text nor images.
@@ -75,8 +76,8 @@ def make_variants(prediction: Prediction, direction: Tensor, n_reasons: int) -> 
 def count_words_to_try(n_words: int, n_reasons: int) -> int:
     """Return how many of a row's `n_words` distinct words to test, by removing each in turn.
 
-    The aim is to find the `n_reasons` words that sway its prediction most. A few more than that are
-    tested, or all of them if the row is short.
+    The aim is to find the `n_reasons` words that sway its prediction most. Two more than that are
+    tested, and at least 5. All are tested if that would leave out no more than two.
     """
     shortlist_size = max(_MIN_WORDS_TRIED, n_reasons + _SPARE_WORDS)
     return shortlist_size if n_words > shortlist_size + _SPARE_WORDS else n_words

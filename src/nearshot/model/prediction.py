@@ -182,8 +182,9 @@ class Prediction:
     def uncertainty(self, level: float) -> dict[str, Array]:
         """Return the output columns that say how sure each prediction is, by their names.
 
-        They hold a confidence, or the ends of an interval that should contain the truth in the
-        share `level` of rows.
+        For classes that is "confidence", and `level` is not used. For a number they are "lower" and
+        "upper", the ends of an interval that should contain the truth in the share `level` of rows.
+        Each has shape (rows,).
         """
         columns = self.coder.uncertainty(self.scored_rows, level)
         if self.blank is not None:
@@ -303,8 +304,8 @@ class Prediction:
 def predict_rows(model: Model, table: Table, vectors: VectorsByEncoder | None = None) -> Prediction:
     """Predict all the rows of `table` in one batch. Its columns must match the examples'.
 
-    `vectors` holds any of their embeddings that are known already. By default, the examples' own
-    embeddings are reused.
+    The rows are featurized now, and the result computes the rest when asked. `vectors` holds any of
+    their embeddings that are known already. By default, the examples' own embeddings are reused.
     """
     embedder = model.options.make_embedder(vectors or model.training_set.vectors)
     x = model.featurize(table, embedder)

@@ -151,8 +151,8 @@ def count_swap_predictions(model: Model) -> int:
     """Return how many extra predictions it takes to explain one row by its non-text columns.
 
     Each such column's effect is found by predicting again with the examples' mean values swapped
-    in. The count is 0 if there are no such columns, or if the learner can split its output among
-    them itself.
+    in. The count is two for each column, plus two. It is 0 if there are no such columns, or if the
+    learner can split its output among them itself.
     """
     n_plain = _count_plain_features(model)
     if not n_plain:
@@ -185,7 +185,9 @@ def _count_plain_features(model: Model) -> int:
 def _weigh_parts(prediction: Prediction, n_reasons: int) -> _Weighing:
     """Measure how much each column, word or image region of each row adds to its prediction.
 
-    Text columns are weighed word by word, and only enough words to find the `n_reasons` strongest.
+    The result holds the names of the non-text columns, each row's explained score, and an iterator
+    over the rows' parts and weights, strongest first. Text columns are weighed word by word, and
+    only enough words to find the `n_reasons` strongest.
     """
     direction = prediction.coder.explained_direction(prediction.decided).to(prediction.x)
     scores = (direction * prediction.scores).sum(dim=-1)
@@ -209,9 +211,10 @@ def _weigh_by_occlusion(
 ) -> tuple[list[list[str]], list[list[float]]]:
     """Remove each row's words or image regions in turn, and measure how far its score falls.
 
-    Return, for each row, the parts that were tried and their falls. `scores` holds the score that
-    is explained in each row. It is the sum of the row's class scores weighted by `direction`, of
-    shape (rows, channels). Enough words are tried to find the `n_reasons` strongest.
+    Return two lists, with a list for each row: the parts that were tried, and their falls. `scores`
+    holds the score that is explained in each row. It is the sum of the row's class scores weighted
+    by `direction`, of shape (rows, channels). Enough words are tried to find the `n_reasons`
+    strongest.
     """
     removed_parts: list[list[str]] = [[] for _ in range(len(scores))]
     score_drops: list[list[float]] = [[] for _ in range(len(scores))]

@@ -62,7 +62,7 @@ def put_table(saved: Contents, name: str, table: Table) -> None:
 
 
 def get_table(saved: Contents, name: str) -> Table:
-    """Return the table that `put_table` stored under `name`."""
+    """Read back the table that is stored under `name` in a file's contents, `saved`."""
     if name in saved.tensors:
         return Table(saved.tensors[name].numpy(), "array")
     entry = saved.header[name]
@@ -92,7 +92,10 @@ def put_numbers(
 
 
 def get_numbers(saved: Contents, name: str, device: str = "cpu") -> dict[str, Any]:
-    """Return what `put_numbers` stored under `name`, as tensors on `device` or Python scalars."""
+    """Return, by key, each tensor named "`name`/key" in a file's contents, `saved`.
+
+    A tensor with no axes becomes a Python scalar, and the others are moved to `device`.
+    """
     return {
         key: tensor.to(device) if tensor.ndim else tensor.item()
         for key, tensor in saved.tensors_under(name).items()
@@ -164,7 +167,8 @@ def _get_featurizer(saved: Contents) -> Featurizer:
 def _column_to_json(column: pl.Series) -> dict[str, Any]:
     """Return a column's name, type and cells for JSON, in the nearest type that the format has.
 
-    A column with no near type becomes text. NaN becomes null, and dates become whole numbers.
+    The keys are "name", "type" and "cells". A column with no near type becomes text. NaN becomes
+    null, and dates become whole numbers.
     """
     column = _cast_to_saved_type(column)
     type_name = next((name for name, dtype in _CELL_TYPES.items() if column.dtype == dtype), None)

@@ -230,7 +230,11 @@ def _put_training_set(
     kind: TargetKind,
     encoders: Sequence[EncoderIdentity],
 ) -> None:
-    """Store the examples as they were given, with any unlabelled rows and known embeddings."""
+    """Store the examples as they were given, with any unlabelled rows and known embeddings.
+
+    They go into a file's contents, `saved`. `kind` says how to write the labels, and only the
+    embeddings from `encoders` are kept.
+    """
     put_table(saved, "rows", training_set.table)
     saved.header["y"] = kind.notation.to_json(training_set.y)
     if training_set.at_random is not None:
@@ -248,7 +252,11 @@ def _put_training_set(
 def _get_training_set(
     saved: Contents, kind: TargetKind, encoders: Sequence[EncoderIdentity]
 ) -> TrainingSet:
-    """Return the examples as they were given, with any unlabelled rows and known embeddings."""
+    """Return the examples as they were given, with any unlabelled rows and known embeddings.
+
+    They come from a file's contents, `saved`. `kind` says how to read the labels, and `encoders`
+    are the model's, in their saved order.
+    """
     header = saved.header
     unlabelled = None
     if "unlabelled" in header or "unlabelled" in saved.tensors:
@@ -281,7 +289,7 @@ def _put_embeddings(
 
 
 def _get_embeddings(saved: Contents, encoders: Sequence[EncoderIdentity]) -> VectorsByEncoder:
-    """Return the saved embeddings of each of the `encoders`, by text or image digest."""
+    """Return the saved embeddings as {encoder's key: {text or image digest: vector}}."""
     vectors: VectorsByEncoder = {}
     contents_by_encoder = zip(encoders, saved.header["encoded"], strict=True)
     for index, (identity, contents) in enumerate(contents_by_encoder):
@@ -314,7 +322,11 @@ def _get_features(
     recipe: Recipe,
     options: Options,
 ) -> Tensor:
-    """Return the examples' features in their saved order, as stored or else from their cells."""
+    """Return the examples' features in their saved order, as stored or else from their cells.
+
+    If `saved` lacks them, `featurizer` and `recipe` compute them from `training_set`. The shape is
+    (examples, features), on the device that `options` name.
+    """
     if "order/x" in saved.tensors:
         return saved.tensors["order/x"].to(options.device)
     x = featurizer.transform(training_set.table, options.make_embedder(training_set.vectors))

@@ -72,7 +72,7 @@ class QuerySample:
 
     @classmethod
     def from_prediction(cls, prediction: Prediction) -> "QuerySample":
-        """Return a random sample of a prediction's rows, leaving out any that are blank."""
+        """Return a random sample of up to 200 of a prediction's rows, leaving out blank ones."""
         model = prediction.model
         table = prediction.table
         seed = table.start if table else 0
@@ -96,7 +96,7 @@ class QuerySample:
 
     @classmethod
     def merge(cls, samples: Iterable["QuerySample"]) -> "QuerySample":
-        """Merge the samples of several batches into one random sample of all their queries."""
+        """Merge the samples of several batches into one random sample of up to 200 queries."""
         samples = list(samples)
         random_keys = np.concatenate([sample.random_keys for sample in samples])
         rows = random_keys.argsort()[:_SAMPLE_SIZE]
@@ -195,7 +195,11 @@ def _identify_columns(model: Model, indices: list[int]) -> tuple[list[str], NDAr
 
 
 def _drop_unimportant_columns(model: Model, changes: dict[str, str]) -> dict[str, str]:
-    """Return `changes`, keyed by column name, without the columns that the model hardly uses."""
+    """Return `changes`, keyed by column name, without the columns that the model hardly uses.
+
+    Those have a permutation importance under both 0.05 and half the mean. Nothing is dropped if the
+    table has only one column, or over 100.
+    """
     table = model.training_set.table
     if not changes or not 1 < table.width <= _MAX_COLUMNS_FOR_IMPORTANCE:
         return changes
@@ -221,8 +225,9 @@ def _describe_changes(changes: dict[str, str]) -> str:
 def _are_too_many_unfamiliar(model: Model, queries: QuerySample, n_examples: int) -> bool:
     """Return whether a far larger share of the queries than of the examples is unfamiliar.
 
-    A row is unfamiliar if it lies farther from the examples than nearly all of them lie from one
-    another. `n_examples` is the size of the sample of examples, for the test of significance.
+    A row is unfamiliar if it lies farther from the examples than 95% of them lie from one another.
+    The share must be significantly higher, by at least 30 points, with 10 or more rows on each
+    side. `n_examples` is the size of the sample of examples, for the test of significance.
     """
     n_reference = len(model.familiarity.reference)
     is_query_unfamiliar = queries.familiarity < _UNFAMILIAR
@@ -249,7 +254,7 @@ def _has_share_risen(
 ) -> NDArray[np.bool_]:
     """Return whether each column's share of true values is much higher `after` than `before`.
 
-    Both are masks with a row for each observation. The rise must be large, and must pass a
+    Both are masks with a row for each observation. The rise must be at least 0.3, and must pass a
     likelihood ratio test at a level that is divided among `n_tests` tests.
     """
     hits_before = before.sum(axis=0)
@@ -276,7 +281,8 @@ def _do_distributions_differ(features: NDArray[Any], n_examples: int) -> NDArray
     """Return whether each feature is distributed differently in the examples and in the queries.
 
     The first `n_examples` rows of `features` are the examples, and the rest are the queries. This
-    is the two-sample Kolmogorov–Smirnov test, with its level divided among the features.
+    is the two-sample Kolmogorov–Smirnov test, with its level divided among the features. The
+    cumulative distributions must also differ by over 0.3, and each side must have at least 20 rows.
     """
     n_rows, n_features = features.shape
     n_queries = n_rows - n_examples

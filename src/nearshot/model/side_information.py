@@ -67,8 +67,9 @@ def _featurize_class_names(
 ) -> Tensor | None:
     """Return a row of features for each class, from embedding its name as if it were a text.
 
-    Return None if the model has no text column, or is not to use class names. If `examples` hold
-    these features already, they are not computed again.
+    Return None if the model has no text column, or if `options` give no phrases for the classes, as
+    when names are turned off or are not words. If `examples` hold these features already, they are
+    not computed again.
     """
     if examples.class_name_features is not None:
         return examples.class_name_features

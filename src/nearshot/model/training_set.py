@@ -94,10 +94,10 @@ class TrainingSet:
     ) -> "TrainingSet":
         """Return this training set followed by the rows of `table`, whose labels are `y`.
 
-        The columns of `table` must match the examples' already. `at_random` says whether the new
-        rows were drawn at random, for all or for each. It is ignored if this set does not record
-        that, since every example then counts as random. The result drops `provenance`, the record
-        of where in a file the examples came from.
+        The columns of `table` must match the examples' already, and `kind` says how to join the
+        labels. `at_random` says whether the new rows were drawn at random, for all or for each. It
+        is ignored if this set does not record that, since every example then counts as random. The
+        result drops `provenance`, the record of where in a file the examples came from.
         """
         all_at_random = None
         if self.at_random is not None:
@@ -113,7 +113,8 @@ class TrainingSet:
     def to_display_frame(self, featurizer: Featurizer, kind: TargetKind) -> pl.DataFrame:
         """Return each example's row number from 1, its label, and its text or path, for display.
 
-        The text joins all the columns that `featurizer` reads as text.
+        The columns are "row", "label" as `kind` writes it, "path" for images from files, and "text"
+        if `featurizer` reads any columns as text, which it joins.
         """
         if self.provenance:
             frame = self.provenance.display_frame

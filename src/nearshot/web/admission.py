@@ -67,6 +67,6 @@ class Admission:
 
 
 def _limit_for_costly(limit: Limit) -> Limit:
-    """Return a lower version of `limit` for slow requests, which leaves room for quick ones."""
+    """Return three quarters of `limit`, at least 1, for slow requests, to leave quick ones room."""
     maximum = max(1, int(_COSTLY_SHARE * limit.maximum))
     return Limit(maximum, f"{limit.description}, counting only costly requests")

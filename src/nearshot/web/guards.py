@@ -20,7 +20,8 @@ RequestCheck = Callable[[HTTPConnection], None]
 class Guard:
     """ASGI middleware that refuses a request if it fails `check`, or if its body is too large.
 
-    It also adds `headers` to every response, refusals included.
+    It wraps `app`. `check` takes the request, and raises `HTTPException` to refuse it. The guard
+    also adds `headers` to every response, refusals included.
     """
 
     def __init__(

@@ -78,7 +78,10 @@ def _add_static_files(app: FastAPI, token: str) -> None:
 
 
 def _add_error_handlers(app: FastAPI, views: Views) -> None:
-    """Make the application answer our own errors and invalid requests with a `Refusal` in JSON."""
+    """Make the application answer our own errors and invalid requests with a `Refusal` in JSON.
+
+    `views` is used only to word the errors' messages.
+    """
 
     @app.exception_handler(NearshotError)
     async def refuse(_: Request, error: NearshotError) -> Response:

@@ -24,15 +24,15 @@ _DIGITS_WITHIN_SPREAD = 2
 
 
 def describe_entry(row: int, entry: Entry) -> Saved:
-    """Return the last label, skip or undo of the row at position `row`, as a reply to the page."""
+    """Return `entry`, the last label, skip or undo of the row at `row`, as a reply to the page."""
     return Saved.model_validate(entry._asdict() | {"row": row})
 
 
 def describe_rows(job: Job, rows: list[int], *, in_full: bool = False) -> list[Row]:
     """Return the cells and labels of the rows at these positions, with text columns first.
 
-    Unless `in_full` is set, only the start of each cell is given, for the first few of the columns
-    that the model uses.
+    Unless `in_full` is set, only the first 300 characters of each cell are given, for at most 12 of
+    the columns that the model uses.
     """
     column_kinds = {column.name: column.kind for column in job.pool.columns or ()}
     table = job.visible_cells.take(np.array(rows, np.int64))

@@ -70,7 +70,11 @@ class _Work:
 
 
 class Scheduler:
-    """A runner of functions in threads, which starts up to `workers_per_lane` in each lane."""
+    """A runner of functions in threads, which starts up to `workers_per_lane` in each lane.
+
+    A lane is a queue with its own workers. There are three, for work that is estimated to take up
+    to 1 second, up to 10, and longer, so that quick work never waits behind slow work.
+    """
 
     def __init__(self, workers_per_lane: int) -> None:
         self._workers_per_lane = workers_per_lane
@@ -100,7 +104,8 @@ class Scheduler:
     async def run(self, function: Callable[[], Result], estimated_seconds: float) -> Result:
         """Call `function` in a thread when its turn comes, and return its result.
 
-        Raise `WaitedTooLongError` or `RanTooLongError` at the limits on waiting and on running.
+        `estimated_seconds` chooses its queue, in which the quickest work starts first. Raise
+        `WaitedTooLongError` or `RanTooLongError` at the limits on waiting and on running.
         Cancelling the caller's task takes the work out of the queue, or stops it.
         """
         work = _Work(estimated_seconds, lane=_find_lane(estimated_seconds))
@@ -163,7 +168,7 @@ class Scheduler:
 def _find_lane(seconds: float) -> int:
     """Return the index of the lane (the queue) for work that takes this many `seconds`.
 
-    Lane 0 is for the quickest work.
+    It is 0 up to 1 second, 1 up to 10 seconds, and otherwise 2.
     """
     return bisect_left(_LANE_BOUNDS, seconds)
 

@@ -58,7 +58,11 @@ def create_service(watched: ModelWatcher, token: str | None) -> FastAPI:
 
 
 class _ServiceRoutes:
-    """The handlers of the service's routes, and the queues that their requests share."""
+    """The handlers of the service's routes, and the queues that their requests share.
+
+    `watched` holds the latest model from its file. `needs_token` only tells the OpenAPI document
+    whether callers must send a bearer token. Nothing here checks one.
+    """
 
     def __init__(self, watched: ModelWatcher, *, needs_token: bool) -> None:
         self._watched = watched
@@ -157,7 +161,11 @@ async def _run_while_connected(request: Request, work: Coroutine[Any, Any, Respo
 
 
 def _parse_and_estimate(served: ServedModel, body: bytes) -> tuple[Question, float]:
-    """Parse the body of a request to /predict, and estimate the seconds to predict its rows."""
+    """Parse the body of a request to /predict, and estimate the seconds to predict its rows.
+
+    Return the validated request, and the seconds that the `served` model would take. A bad body, or
+    too much work, raises an `HTTPException`.
+    """
     question = _parse_question(body)
     with _translate_errors_to_http():
         seconds = served.estimate_seconds(question.rows, question.output_options, question.accept)
@@ -188,7 +196,10 @@ def _build_validation_refusal(error: ValidationError) -> HTTPException:
 
 
 def _answer(served: ServedModel, question: Question) -> Response:
-    """Predict the rows of a request, and return them as JSON with any warnings that arose."""
+    """Predict the rows of a request, and return them as JSON with any warnings that arose.
+
+    The body is {"rows": [an object for each row], "notices": [each distinct message]}.
+    """
     with _translate_errors_to_http(), collect_notices() as notices, hide_progress():
         frame = served.predict(question.rows, question.output_options, question.accept)
     distinct_messages = list(dict.fromkeys(map(str, notices)))

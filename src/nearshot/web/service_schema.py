@@ -60,7 +60,10 @@ class Question(BaseModel):
 
 
 def build_openapi(served: ServedModel, *, needs_token: bool) -> Schema:
-    """Return the OpenAPI 3.1 document of the service, with the columns of the `served` model."""
+    """Return the OpenAPI 3.1 document of the service, with the columns of the `served` model.
+
+    With `needs_token`, it says that /predict takes a bearer token.
+    """
     components: Schema = {
         "schemas": {
             "Question": _describe_question(served),
@@ -83,7 +86,11 @@ def build_openapi(served: ServedModel, *, needs_token: bool) -> Schema:
 
 
 def _describe_predict_route(*, needs_token: bool) -> Schema:
-    """Return the OpenAPI operation for POST /predict."""
+    """Return the OpenAPI operation for POST /predict.
+
+    With `needs_token`, it requires a bearer token and lists a 401. Otherwise it lists a 403, for a
+    Host header that is not this machine.
+    """
     access_refusals = _TOKEN_REFUSALS if needs_token else _HOST_REFUSALS
     operation: Schema = {
         "operationId": "predict",

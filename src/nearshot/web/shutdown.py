@@ -23,7 +23,8 @@ _SignalHandler = Callable[[int, FrameType | None], object] | int | None
 class RefuseWhenCutOff:
     """ASGI middleware that answers 503 to a request that the shutdown cancels.
 
-    Without it, uvicorn would print a traceback.
+    It wraps `app`, and sends nothing if the response has begun. Without it, uvicorn would print a
+    traceback.
     """
 
     def __init__(self, app: ASGIApp) -> None:

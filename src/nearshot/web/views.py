@@ -173,7 +173,11 @@ class Views:
 
     @torch.no_grad()
     def why(self, row: int) -> schema.Why:
-        """Return the reasons for a row's prediction, and the labelled rows that support it."""
+        """Return the reasons for a row's prediction, and the labelled rows that support it.
+
+        There are up to 5 reasons (columns, words or regions, with weights) and 3 rows. Both lists
+        are empty if there is no model yet.
+        """
         job = self.job
         with job.lock:
             taught = job.teacher.current_model()
@@ -208,7 +212,11 @@ class Views:
         )
 
     def review(self, search: schema.Search) -> schema.ReviewPage:
-        """Return one page of the rows that match a search, with their labels or predictions."""
+        """Return one page of the rows that match a search, with their labels or predictions.
+
+        The page has up to 50 rows that are not in `search.seen`, or else exactly `search.rows` if
+        that is given, whether or not they still match.
+        """
         # These are read first, so that the reply never claims to be newer than it is.
         version = self.job.store.version
         is_current = self.background.is_current

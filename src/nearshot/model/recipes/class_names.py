@@ -117,7 +117,8 @@ def add_name_anchors(learner: FunctionalGD, examples: Examples, trust: Trust) ->
     """Add each class's name to the learner, in place, as one more example of that class.
 
     Such an extra example is called an anchor. Its weight is `trust.names`, up to 1, which is the
-    weight of a real example.
+    weight of a real example. Nothing is added if that weight is 0, or `examples` hold no features
+    of the names.
     """
     if examples.class_name_features is not None and trust.names:
         class_codes = _make_class_codes(examples, examples.class_name_features.device)

@@ -196,7 +196,8 @@ class ColumnTuner(Settings):
     def _is_narrow(self, layout: Layout) -> bool:
         """Return whether there are non-text columns, and few enough to treat each one separately.
 
-        Only then is each column's scale searched for, and its values moved towards their ranks.
+        By default that is up to 256 columns and 1,024 features. Only then is each column's scale
+        searched for, and its values moved towards their ranks.
         """
         has_few_columns = len(set(layout.scales)) <= self.widest_with_own_scales
         return has_few_columns and 0 < layout.n_plain <= self.most_levels
@@ -224,7 +225,8 @@ class ColumnTuner(Settings):
         `screened`. With about as many columns as rows, that can make noise look like signal. So it
         is done again without each fold of those rows, on a copy of the tuned `learner`, and the
         errors are compared. `offsets` holds what the first screening added to each kernel's log
-        column scales.
+        column scales. The result is 1 if `member`, the learner's design, does not screen, or if the
+        rows are fewer than the folds or far outnumber the features.
         """
         n_features = learner.heads[0].span.stop
         plenty_of_rows = self.rows_without_optimism * (n_features + learner.shape.channels)

@@ -128,7 +128,8 @@ class Default(Recipe):
         """Search for the settings of each kernel ridge learner in the ensemble.
 
         There is one learner for any embeddings of text or images, and several for any other
-        columns, such as numbers and categories.
+        columns, such as numbers and categories. The result holds the unfitted ensemble, the number
+        of examples, the trust in class names, and each learner's starting weight.
         """
         members: list[tuple[FunctionalGD, MemberWeight]] = []
         trust = Trust()
@@ -204,7 +205,8 @@ class Default(Recipe):
     ) -> tuple[FunctionalGD, Trust]:
         """Tune the ensemble's learner for embeddings, by trying each setting's values in `grids`.
 
-        Return the best learner, and how much weight it should give to the names of the classes.
+        `grids` maps a setting's name to (value, penalty) pairs. Return the best learner, still
+        unfitted, and how much weight it should give to the names of the classes.
         """
         tuner = self.spec.embeddings
         prior = self.spec.make_calibration_prior(
@@ -214,7 +216,10 @@ class Default(Recipe):
         return self._build_learner(examples, best), tuner.make_trust(examples, best)
 
     def _build_learner(self, examples: Examples, settings: ChosenSettings) -> FunctionalGD:
-        """Build a kernel ridge learner over the examples' embeddings, without fitting it yet."""
+        """Build a kernel ridge learner over the examples' embeddings, without fitting it yet.
+
+        `settings` gives the kernels' weights and the ridge penalty by name, such as "decay".
+        """
         return self.spec.embeddings.build_learner(examples, settings)
 
     def _tune_column_members(self, examples: Examples) -> list[tuple[FunctionalGD, MemberWeight]]:
@@ -251,8 +256,9 @@ class Default(Recipe):
     ) -> list[_SolvedMember]:
         """Fit each tuned learner of the ensemble to the examples, in parallel.
 
-        Each also gives its leave-one-out outputs for `groups`, the examples with their copies
-        merged. `earlier` is the solution from before the last examples were added, if there is one.
+        Return a record for each: the learner, its fitted state, any reusable factorisation, and its
+        leave-one-out outputs for `groups`, the examples with their copies merged. `earlier` is the
+        solution from before the last examples were added, if there is one.
         """
         assert isinstance(tuning.learner, Ensemble)
         tuned_members = tuning.learner.members
@@ -296,10 +302,10 @@ class Default(Recipe):
     ) -> _SolvedMember:
         """Fit one learner of the ensemble to the examples, by the solver that suits it.
 
-        The result includes its leave-one-out outputs for `groups`, the examples with their copies
-        merged. `earlier_factor` is its factorised kernel matrix from before the last examples were
-        added, if that is known. With `keeps_factor`, an exact solver returns the factor for all the
-        examples, to speed up adding more.
+        The result holds the learner, its fitted state, and its leave-one-out outputs for `groups`,
+        the examples with their copies merged. `earlier_factor` is its factorised kernel matrix from
+        before the last examples were added, if that is known. With `keeps_factor`, an exact solver
+        returns the factor for all the examples, to speed up adding more.
         """
         context = examples.context
         if isinstance(learner, LandmarkDescent):
@@ -346,9 +352,10 @@ class Default(Recipe):
     ) -> tuple[Ensemble, Tensor]:
         """Join the fitted learners in an ensemble that favours those with small held-out errors.
 
-        `codes` holds the true target vectors that their held-out outputs are compared with, a row
-        for each group of copies. Return the ensemble, and its own held-out outputs, which have the
-        same shape: (group, channel).
+        `tuning` gives their starting weights, and corrects their errors for optimism. `codes` holds
+        the true target vectors that their held-out outputs are compared with, a row for each group
+        of copies. Return the ensemble, and its own held-out outputs, which have the same shape:
+        (group, channel).
         """
         weights = tuning.member_weights or [MemberWeight()] * len(members)
         # Held-out errors are too small only on the examples that tuning saw.
@@ -371,7 +378,9 @@ class Default(Recipe):
         """Return the exponent p by which held-out errors sway the weights in the ensemble.
 
         Each learner's weight is divided by its held-out mean squared error to the power p. At 0,
-        the learners keep the weights that tuning gave them.
+        the learners keep the weights that tuning gave them. It is the spec's `share_power` if there
+        are embeddings. Otherwise it is 0 for unordered classes, and for other targets grows with
+        the number of distinct examples, up to `share_power`.
         """
         if examples.layout.embeddings:
             return self.spec.share_power
@@ -439,9 +448,10 @@ class Default(Recipe):
     ) -> tuple[Ensemble, list[Expansion], Calibration]:
         """Add the unlabelled rows `pool`, with predicted soft labels, as further examples.
 
-        Only the ensemble's learner for embeddings gets them, and it is changed in place. `states`
-        holds each learner's fitted coefficients. Return the new ensemble, the new states, and the
-        calibration, rescaled so that the mean confidence on the pool stays as it was.
+        `pool` holds their features, and is cut to a maximum number of rows. Only the ensemble's
+        learner for embeddings gets them, and it is changed in place. `states` holds each learner's
+        fitted coefficients. Return the new ensemble, the new states, and the calibration, rescaled
+        so that the mean confidence on the pool stays as it was.
         """
         assert isinstance(calibration, TemperatureScaling)
         self_training = self.spec.self_training

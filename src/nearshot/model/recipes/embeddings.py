@@ -110,10 +110,11 @@ class EmbeddingTuner(Settings, validate_default=True):
     ) -> ChosenSettings:
         """Return the settings that minimise the leave-one-out loss plus their costs.
 
-        Each value in `grids` has a cost, which is its negative log prior. This is one pass of
-        coordinate descent: over the weight of the classes' names, and then over each of `grids` in
-        turn. `build` makes the learner for some settings, and `prior` is for the calibration under
-        which its loss is measured.
+        The result maps each setting's name to its value. `grids` maps a name to (value, cost)
+        pairs, the default first, and a cost is a negative log prior. This is one pass of coordinate
+        descent: over the weight of the classes' names, and then over each of `grids` in turn.
+        `build` makes the learner for some settings, and `prior` is for the calibration under which
+        its loss is measured.
         """
         grids = {"trust": self._make_trust_grid(examples)} | grids
         costs = {name: dict(grid) for name, grid in grids.items()}
@@ -146,7 +147,8 @@ class EmbeddingTuner(Settings, validate_default=True):
 
         A cost is a penalty on the search's loss. Any weight above 0 costs more unless the examples
         lie clearly nearer to their own class's name than to the others. With few classes, held-out
-        loss alone is too noisy to catch swapped names.
+        loss alone is too noisy to catch swapped names. With no names, only 0 is tried. If a class
+        has no example, only weights of 1 or more are.
         """
         if examples.class_name_features is None:
             return _OFF
@@ -187,8 +189,9 @@ class EmbeddingTuner(Settings, validate_default=True):
     def make_trust(self, examples: Examples, settings: ChosenSettings) -> Trust:
         """Return how far the model is to rely on the classes' names, under the chosen `settings`.
 
-        The result weighs a text's similarity to each name, shared equally among the encoders, and a
-        language model's choice among the names.
+        The result weighs a text's similarity to each name by the setting "trust", shared equally
+        among the encoders of `examples`, and a language model's choice among the names by
+        "answers".
         """
         n_encoders = examples.layout.n_encoders
         shares = tuple(1 / n_encoders for _ in range(n_encoders))

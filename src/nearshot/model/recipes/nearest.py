@@ -53,8 +53,9 @@ class Nearest(Recipe):
     ) -> Coder:
         """Return the usual coder (the mapping of labels to tensors) for the target values `y`.
 
-        Raise `InputError` if the target is a rating, or `coding` asks for a transform such as a
-        logarithm. A learner that copies one example's label has no use for an order or a transform.
+        It extends `known`, if given, and messages call the target `name`. Raise `InputError` if
+        `kind` is a rating, or `coding` asks for a transform such as a logarithm. A learner that
+        copies one example's label has no use for an order or a transform.
         """
         if coding.link not in ("auto", "identity"):
             raise InputError(

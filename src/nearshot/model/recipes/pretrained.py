@@ -45,9 +45,10 @@ class _PretrainedRecipe(Default):
     ) -> Coder:
         """Return a coder (a mapping of labels to tensors) for the target values `y`.
 
-        A learner that was pretrained across groups of rows keeps the coder that they shared. Raise
-        `InputError` if the task, or the transform of the target that `coding` asks for, is not the
-        one that was pretrained.
+        A learner that was pretrained across groups of rows keeps the coder that they shared, and
+        refuses a class that they lacked. Any coder `known` already is the starting point, and
+        messages call the target `name`. Raise `InputError` if the task of `kind`, or the transform
+        of the target that `coding` asks for, is not the one that was pretrained.
         """
         pretrained = self.pretrained
         if kind.task != pretrained.task:
@@ -71,8 +72,9 @@ class _PretrainedRecipe(Default):
     ) -> tuple[Table, Featurizer, Tensor]:
         """Apply the pretrained featurizer to the examples, or refuse columns that do not match it.
 
-        `encoder` may give the paths of local copies of its text or image encoders. Return the table
-        with its columns matched to pretraining's, the featurizer, and the table's features:
+        `encoder` may give the paths of local copies of its text or image encoders, which `embedder`
+        runs. `overrides` is only checked, for a column whose kind the user changed. Return the
+        table with its columns matched to pretraining's, the featurizer, and the table's features:
         (row, feature).
         """
         self._refuse_changed_column_kinds(overrides)
@@ -160,7 +162,7 @@ class AcrossGroups(_PretrainedRecipe):
         """Return the features `x`, widened to float64 if float32 cannot hold the target's errors.
 
         A model predicts in the precision of its features. The errors are those measured in
-        pretraining, so the choice does not depend on the present examples.
+        pretraining, so the choice does not depend on the present examples. `layout` is not used.
         """
         calibration = self.pretrained.calibration
         if isinstance(calibration, ConformalIntervals) and not fits_float32(calibration.errors):
@@ -172,7 +174,10 @@ class AcrossGroups(_PretrainedRecipe):
         return False
 
     def tune(self, examples: Examples) -> Tuning:
-        """Return the pretrained learner as it is, with no search."""
+        """Return the pretrained learner as it is, with no search.
+
+        It comes in a `Tuning`, for which `examples` are only counted.
+        """
         return Tuning(self.pretrained.learner, len(examples))
 
     def condition(

@@ -74,7 +74,8 @@ class Recipe:
 
     A subclass implements `tune` and `condition`, and declares every constant that they use in a
     nested `Spec`. Keyword `settings` replace the spec's defaults, so an ablation is just another
-    spec. `pretrained` is for the recipes that start from a pretrained learner.
+    spec. `pretrained` is for the recipes that start from a pretrained learner. The constructor only
+    validates the settings and stores both, as `spec` and `pretrained`.
     """
 
     class Spec(Settings, validate_default=True):
@@ -132,9 +133,9 @@ class Recipe:
     ) -> Coder:
         """Return a coder, which maps labels to tensors and back, for the target values `y`.
 
-        `coding` holds the user's choices, such as the classes' order, and messages call the target
-        `name`. If the model has a coder already, pass it as `known`, and it is extended to these
-        values.
+        `kind` is the kind of target, `coding` holds the user's choices, such as the classes' order,
+        and messages call the target `name`. If the model has a coder already, pass it as `known`.
+        It is then extended to these values, and the other three are not used.
         """
         if known is not None:
             return known.with_values_added(y)
@@ -171,6 +172,7 @@ class Recipe:
         """Return a featurizer's output `x` in the form that the learner takes: by default, as is.
 
         Both examples and queries pass through this, so a recipe can drop or widen features here.
+        `layout` says what each feature is, and this default does not use it.
         """
         return x
 
