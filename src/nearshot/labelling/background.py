@@ -44,7 +44,11 @@ def _describe_failure(error: Exception) -> WorkFailed:
 
 
 class _RepeatedStep:
-    """Some `work` that is due again whenever the result of `read_inputs` changes."""
+    """Some `work` that is due again whenever the result of `read_inputs` changes.
+
+    Both are called with no arguments. `read_inputs` returns what the work depends on, such as a
+    version number, which is compared with its value at the last run.
+    """
 
     def __init__(self, work: Callable[[], None], read_inputs: Callable[[], object]) -> None:
         self._work = work
@@ -75,8 +79,9 @@ class _RepeatedStep:
 class BackgroundWorker:
     """A thread that encodes a job's rows, predicts them as labels come, and checks the labels.
 
-    If that work fails, labelling goes on without it. `notices` are those given while the job was
-    opened, and the thread adds its own about the input.
+    If that work fails, labelling goes on without it. `notices` are the messages for the user that
+    were given while `job` was opened, and the thread adds its own about the input. The thread
+    starts only in `running`.
     """
 
     def __init__(self, job: Job, notices: Iterable[Notice] = ()) -> None:
@@ -209,7 +214,8 @@ class BackgroundWorker:
         """Call `work`, and return whether it succeeded. A failure is reported, and not raised.
 
         Of the notices (messages for the user) that the work gives, only those that it adds to
-        `self.notices` are passed on. The labelling web page says the rest in its own words.
+        `self.notices` are passed on. The labelling web page says the rest in its own words. A
+        failure is also noted in `problem`.
         """
         n_earlier = len(self.notices)
         try:

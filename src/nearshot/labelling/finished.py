@@ -29,7 +29,8 @@ class FinishedRows:
     def from_job(cls, job: Job, *, with_predictions: bool = True) -> Self:
         """Collect a job's labels and, if `with_predictions`, its predictions for the other rows.
 
-        A blank row gets no prediction. The caller holds the job's lock.
+        The result's `values` holds the labels and then the predictions, and `value_indices` gives
+        each row's index there. A blank row gets no prediction. The caller holds the job's lock.
         """
         snapshot = job.store.snapshot()
         n_rows = len(job.pool)

@@ -84,7 +84,8 @@ class Job:
     def offer(self, n: int, *, with_model: bool = True) -> list[Offer]:
         """Return at most `n` rows to label next, best first, and none only if the job is finished.
 
-        Without `with_model`, the rows are picked with no help from the model.
+        Each offer holds a row's position and the reason for picking it. Without `with_model`, the
+        rows are picked with no help from the model.
         """
         with self.lock:
             return self.goal.rank(n, with_model)
@@ -92,8 +93,8 @@ class Job:
     def offer_and_remember(self, n: int) -> list[int]:
         """Return at most `n` rows to label next, and note in the file that they were offered.
 
-        The file is the file of labels. `save_values` can then record that the job chose these rows,
-        and not the person, even in a later run.
+        The rows are positions, and the file is the file of labels. `save_values` can then record
+        that the job chose these rows, and not the person, even in a later run.
         """
         with self.lock:
             rows = [offer.row for offer in self.offer(n)]
@@ -119,7 +120,9 @@ class Job:
         """Label, skip or clear some rows, for a caller that does not track how each was picked.
 
         `action` is "label", "skip" or "clear". `values` maps each row to its new label, or to None
-        for the other two actions. `seen` holds the predictions that the caller last saw, if any.
+        for the other two actions. `seen` holds the predictions that the caller last saw, if any, by
+        which a label of a row that the job did not offer is recorded as confirming or correcting
+        one.
         """
         with self.lock:
             # Each line overrules the one before. A row in none of them is the caller's own choice.
@@ -138,7 +141,9 @@ class Job:
     ) -> dict[int, Pick]:
         """Say, for each row's first label in `values`, if it confirms or corrects a prediction.
 
-        `seen` holds the predictions. A row that has none there is left out.
+        The result maps row positions to "confirmed", if the label equals the prediction in `seen`,
+        or else to "corrected". A row is left out if it has a label already, no prediction, or None
+        in `values`.
         """
         rows = [
             row
@@ -252,7 +257,10 @@ class Job:
             self.set_required_share(accuracy)
 
     def set_tolerance(self, tolerance: float | None) -> None:
-        """Set how far off a predicted number may be and still be right. None means the default."""
+        """Set how far off a predicted number may be and still be right. None means the default.
+
+        A change also deletes the saved learning curve.
+        """
         with self.lock:
             if tolerance != self.store.settings.get("tolerance"):
                 self.store.save_settings(tolerance=tolerance)
@@ -296,8 +304,9 @@ class Job:
     def catch_up_if_stale(self, *, after_any_change: bool = False) -> None:
         """Predict all the rows again, in this thread, if enough has changed since the last time.
 
-        A new class is always enough, and so is a change in the goal or its stage. In a large job, a
-        few changes to labels may add up first, unless `after_any_change` is set.
+        A new class is always enough, and so is a change in the goal or its stage. Otherwise it
+        takes one change to a label for every 20 labels, or for every 2,500 rows if that is more.
+        With `after_any_change`, one is enough.
         """
         n_changes_due = 1
         if not after_any_change:
@@ -315,6 +324,9 @@ class Job:
         self._n_pending_changes = 0
 
     def _phase(self) -> Hashable:
-        """Return a value that changes whenever the rows must be predicted again without delay."""
+        """Return a value that changes whenever the rows must be predicted again without delay.
+
+        It is a pair of the number of classes and the goal's own `phase`.
+        """
         with self.lock:
             return len(self.store.classes), self.goal.phase

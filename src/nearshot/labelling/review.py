@@ -65,7 +65,11 @@ class Review:
         self._job = job
 
     def find(self, row_filter: RowFilter) -> ReviewResult:
-        """Return the rows that match a filter, in its order, with their labels and predictions."""
+        """Return the rows that match a filter, in its order, with their labels and predictions.
+
+        The result's `rows` are the positions that match `row_filter`. Its other fields, such as the
+        predictions and the labels that look wrong, cover the whole job.
+        """
         job, kind = self._job, self._job.store.kind
         with job.lock:
             entries = dict(job.store.entries)
@@ -128,7 +132,8 @@ class Review:
     ) -> Array:
         """Tell, for each row, whether its label or its prediction has the class called `name`.
 
-        The predictions in `answers` are looked at only in the rows that `uses_prediction` marks.
+        `snapshot` holds the labels, and `kind` reads the classes in a value. The predictions in
+        `answers` are looked at only in the rows that `uses_prediction` marks.
         """
         has_class = self._mask([])
         if answers:
@@ -182,7 +187,8 @@ def _find_current_suspects(
 def _is_within_confidence(row_filter: RowFilter, confidence: Array) -> Array:
     """Tell, for each row, whether its `confidence` is within the filter's range, if that applies.
 
-    A row with no prediction has a confidence of NaN, and is outside any range that applies.
+    All rows pass if `row_filter` lists labelled rows, or has the full range of 0 to 1. Otherwise a
+    row with no prediction, whose confidence is NaN, fails.
     """
     lists_labels = row_filter.source in ("given", "suspect")
     if lists_labels or (row_filter.least, row_filter.most) == (0, 1):

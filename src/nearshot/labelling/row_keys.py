@@ -26,7 +26,8 @@ _NUMBER_WITH_TRAILING_ZEROS = r"^(-?\d+)(?:([.,]\d*[1-9])0+|[.,]0{1,2})$"
 def hash_rows(table: Table) -> RowKeys:
     """Return a 64-bit hash of each row's cells, whatever the order of the table's named columns.
 
-    Rows share a hash if they differ only in case, spacing or the trailing zeros of a decimal.
+    Rows share a hash if they differ only in case, spacing or the trailing zeros of a decimal. The
+    rows of a matrix must be equal as numbers.
     """
     if table.matrix is not None:
         matrix = table.matrix.astype(float) + 0.0  # Adding zero turns -0.0 into 0.0.

@@ -25,9 +25,9 @@ class ShareEstimate(NamedTuple):
 def estimate_class_shares(job: Job) -> dict[str, ShareEstimate]:
     """Estimate each class's share of the rows that are not blank, by the class's name.
 
-    The shares are exact once every row has a label. Until then they come from the predictions,
-    corrected by random rows if the goal has any. The result is empty if there is nothing to go by.
-    The caller holds the job's lock.
+    Each value is an estimate with its interval, or None for that. The shares are exact once every
+    row has a label. Until then they come from the predictions, corrected by random rows if the goal
+    has any. The result is empty if there is nothing to go by. The caller holds the job's lock.
     """
     kind = job.store.kind
     snapshot = job.store.snapshot()
@@ -60,7 +60,8 @@ def _estimate_shares_from_model(
 ) -> dict[str, ShareEstimate]:
     """Estimate each class's share, with no interval, from the labels and the model's probabilities.
 
-    `n_labelled` counts the labels of each class. The result is empty if there are no predictions.
+    The result is keyed by the names in `classes`, and `n_labelled` counts the labels of each. The
+    result is empty if there are no predictions.
     """
     answers = job.teacher.answers()
     status = job.goal.row_status()
@@ -79,7 +80,7 @@ def _estimate_shares_from_model(
 def labelled_random_rows(job: Job, *, for_unlabelled_rows: bool) -> RowIndices:
     """Return the positions of labelled rows that are a fair random sample of the input, if any.
 
-    The result is empty if more than a few of the randomly drawn rows lack a label, since the rest
+    The result is empty if more than 2% of the randomly drawn rows lack a label, since the rest
     would be biased. With `for_unlabelled_rows`, the sample must also stand for the rows that are
     still unlabelled. It does not once the person has picked out many predictions and confirmed them
     as labels. The caller holds the job's lock.

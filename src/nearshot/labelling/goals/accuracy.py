@@ -61,7 +61,13 @@ class _TeachingForecast(NamedTuple):
 
 
 class AccuracyGoal(Goal):
-    """The goal that a share of the rows is right, with the person's labels counted as right."""
+    """The goal that a share of the rows is right, with the person's labels counted as right.
+
+    Labels first go to improve the model. Its predictions are then fixed and audited on random rows,
+    and the least sure are labelled until the share is proved. `store` holds the labels, the
+    required share and the saved audits. `teacher` holds the rows and the model, and picks rows to
+    learn from.
+    """
 
     name = "accuracy"
 
@@ -131,7 +137,8 @@ class AccuracyGoal(Goal):
 
         At first, those are the rows that teach the model most, which are picked without the model
         if `with_model` is false. Once its predictions are being audited, they are the rows drawn at
-        random for that, and then those with the least sure predictions.
+        random for that, and then those with the least sure predictions. Each offer holds a row's
+        position and the reason for picking it. The list is empty once the job is finished.
         """
         state = self.proof_state()
         findings = state.findings
@@ -177,7 +184,9 @@ class AccuracyGoal(Goal):
     def _find_copies_to_teach(self) -> list[int]:
         """Return unlabelled copies of rows so common that one label is too little to go by.
 
-        A mistake in such a row, repeated in its copies, could use up all that the goal allows.
+        A mistake in such a row, repeated in its copies, could use up all that the goal allows. A
+        row is due one label, and another for each half of the allowed mistakes that its copies
+        amount to, up to six. The result holds the positions of as many copies as are still due.
         """
         state = self.proof_state()
         first_copies = self.pool.first_copy
@@ -228,8 +237,9 @@ class AccuracyGoal(Goal):
     def mark_changes(self, changes: Mapping[int, Entry]) -> Mapping[int, Entry]:
         """Return a person's new labels and skips, by row, each with a note for every saved check.
 
-        A check is an audit of fixed predictions on random rows. The note says whether the check's
-        prediction for the row matches the new label.
+        A check is an audit of fixed predictions on random rows. The result is `changes` with each
+        entry's `marks` filled in. A note says whether the check's prediction for the row matches
+        the new label.
         """
         return self._history.mark_changes(changes)
 
@@ -328,7 +338,9 @@ class AccuracyGoal(Goal):
 
         That may be quicker if the audit's random rows went badly, or the goal was raised.
         `n_labels_anew` is the forecast of the labels that a better model and a new audit would
-        take.
+        take. It is abandoned if going on would take over 1.5 times as many, plus 30. It never is
+        while its random rows are being labelled as planned, or if skips use up over half of the
+        allowed mistakes.
         """
         state = self.proof_state()
         findings = state.findings
@@ -345,9 +357,10 @@ class AccuracyGoal(Goal):
     def _should_start_check(self, answers: RowAnswers, outlook: Outlook) -> bool:
         """Tell whether to stop improving the model, and audit its predictions on random rows.
 
-        Every unlabelled row must have a prediction in `answers`. Also, `outlook`, the model's own
-        view of its mistakes, must show that more labels gain little, unless no new rows are left to
-        learn from.
+        No audit may be under way, no copy of a very common row may be due a label, and every
+        unlabelled row must have a prediction in `answers`. Also, `outlook`, the model's own view of
+        its mistakes, must show that more labels gain little, unless no new rows are left to learn
+        from.
         """
         state = self.proof_state()
         if state.stage != "teaching" or not answers.has_answer[state.is_open].all():
@@ -461,7 +474,10 @@ class AccuracyGoal(Goal):
         return state.add_cost_of_skips(max(1, n_labels))
 
     def _estimate_mistakes(self) -> float | None:
-        """Estimate the number of mistakes in the finished file, or return None if too early."""
+        """Estimate the number of mistakes in the finished file, or return None if too early.
+
+        Half of the skipped rows are taken to be wrong. The estimate never exceeds the proved bound.
+        """
         state = self.proof_state()
         outlook = self._outlook
         findings = state.findings
@@ -489,6 +505,7 @@ def _is_worth_restarting(n_labels_left: int, n_labels_anew: int) -> bool:
     """Tell whether starting a new audit of the predictions would clearly take fewer labels.
 
     `n_labels_left` is the forecast for going on with an existing audit, and `n_labels_anew` the one
-    for starting again. The saving must be large enough to outweigh the error of both forecasts.
+    for starting again. The first must exceed 1.5 times the second, plus 30, since both forecasts
+    are rough.
     """
     return n_labels_left > _RESTART_FACTOR * n_labels_anew + _RESTART_MARGIN

@@ -21,9 +21,10 @@ class Goal(ABC):
     A goal ranks the rows to label, estimates how the job is going, and advises the person. The
     page, the export and `Labelling` know nothing of a goal beyond what this class declares.
 
-    A subclass sets `name`, writes the abstract members, and is listed in catalogue.py. It keeps
-    its settings in `store`, so that they outlast a restart. The other members have defaults that
-    suit a goal which freezes no predictions and draws no random rows.
+    A subclass sets `name`, writes the abstract members, and is listed in catalogue.py. It reads the
+    labels from `store`, and keeps its settings there so that they outlast a restart. `teacher`
+    holds the rows and the model that predicts them. The other members have defaults that suit a
+    goal which freezes no predictions and draws no random rows.
 
     The caller holds the job's lock, except for `estimate`.
     """
@@ -61,7 +62,8 @@ class Goal(ABC):
     def rank(self, n: int, with_model: bool = True) -> list[Offer]:
         """Return at most `n` rows to label next, best first, and none only if the job is finished.
 
-        If `with_model` is false, the model has failed, and the rows must be picked without it.
+        Each offer holds a row's position and the reason for picking it. If `with_model` is false,
+        the model has failed, and the rows must be picked without it.
         """
 
     @abstractmethod
@@ -128,21 +130,26 @@ class Goal(ABC):
     def mark_changes(self, changes: Mapping[int, Entry]) -> Mapping[int, Entry]:
         """Return a person's new labels and skips, by row, with any notes that the goal adds.
 
-        The notes are saved with the changes, for the goal to read later. By default there are none.
+        The notes are saved with the changes, for the goal to read later. By default there are none,
+        and `changes` itself is returned.
         """
         return changes
 
     # For a goal that draws random rows
 
     def hidden_rows(self) -> list[int]:
-        """Return the rows whose predictions a person must not see before labelling them."""
+        """Return the rows whose predictions a person must not see before labelling them.
+
+        They are positions in the input. By default there are none.
+        """
         return []
 
     def random_sample(self) -> RowIndices | None:
         """Return the positions of rows, labelled or not, that are a uniform sample of the input.
 
         The sample is built on the rows that the goal has drawn at random for labelling. Return an
-        empty array if those make no such sample, and None if it has never drawn any.
+        empty array if those make no such sample, and None if it has never drawn any, which is the
+        default.
         """
         return None
 
@@ -150,7 +157,8 @@ class Goal(ABC):
         """Estimate from random rows how many rows have each class, or return None if it cannot.
 
         `n_labelled` counts the labels of each class. The result has shape (3, classes), and holds
-        the estimates, the lower ends of their intervals, and the upper ends.
+        the estimates, the lower ends of their intervals, and the upper ends. The default ignores
+        both arguments, and returns None.
         """
         return None
 

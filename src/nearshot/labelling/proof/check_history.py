@@ -21,11 +21,12 @@ class JudgedCheck(NamedTuple):
 
 
 class CheckHistory:
-    """A job's latest checks, which it reads from and saves to the store's settings.
+    """A job's latest checks: audits of its fixed predictions on rows drawn at random.
 
-    `is_blank` marks the input's blank rows. One check at most is *followed*: its rows are the ones
-    being offered. A check is *used* once a label may have shown how it would go, and only a used
-    check spends its part of the risk.
+    They are read from, and saved to, the settings of `store`, and their rows are found again in its
+    input. `is_blank` is a mask of the input's blank rows. One check at most is *followed*: its rows
+    are the ones being offered. A check is *used* once a label may have shown how it would go, and
+    only a used check spends its part of the small probability of misleading that they all share.
     """
 
     def __init__(self, store: LabelStore, is_blank: Array) -> None:
@@ -61,9 +62,9 @@ class CheckHistory:
     def judge_all(self, n_open: int) -> list[JudgedCheck]:
         """Compare each saved check's predictions with the present labels, the latest check first.
 
-        A check is an audit of fixed predictions on random rows. One that is no longer valid, as
-        after a change of task, is left out. `n_open` counts the input's rows that are not blank and
-        have no label.
+        A check is an audit of fixed predictions on random rows. Each item pairs a check with its
+        findings. One that is no longer valid, as after a change of task, is left out. `n_open`
+        counts the input's rows that are not blank and have no label.
         """
         judged = []
         for matched in reversed(self._checks):
@@ -109,9 +110,10 @@ class CheckHistory:
     def mark_changes(self, changes: Mapping[int, Entry]) -> Mapping[int, Entry]:
         """Return a person's new labels and skips, by row, each with a note for every saved check.
 
-        A check is an audit of fixed predictions on random rows. The note says whether the check's
-        prediction for the row matches the new label. This also records that the latest check has
-        seen labels, so that it can no longer be discarded at no statistical cost.
+        A check is an audit of fixed predictions on random rows. The result is `changes` with each
+        entry's `marks` filled in. A note says whether the check's prediction for the row matches
+        the new label. This also records that the latest check has seen labels, so that it can no
+        longer be discarded at no statistical cost.
         """
         if self._checks and not self._is_last_used:
             self._store.save_settings(used_check=self._checks[-1].check.id)

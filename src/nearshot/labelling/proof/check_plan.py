@@ -56,7 +56,8 @@ def risk_of_check(number: int) -> float:
     """Return the probability with which a check may wrongly vouch for the predictions.
 
     A check is an audit on random rows, and `number` counts the job's earlier ones. The first gets
-    most of the risk, and all of them together get less than 1 − `PROMISE_CERTAINTY`.
+    0.07, the later ones ever smaller parts of the rest, and all of them together get less than 1 −
+    `PROMISE_CERTAINTY`.
     """
     if number == 0:
         return _FIRST_RISK
@@ -68,11 +69,12 @@ def find_cheapest_check(error_probabilities: Array, max_undetected: int, risk: f
     """Plan an audit of predictions that takes few labels, and return its expected cost.
 
     The audit sorts the predictions surest first, and has a random sample labelled. It vouches for
-    those before the k-th mistake in the sample, and the rest are labelled by hand. This function
-    chooses k, the result's `cut_at`. `error_probabilities` holds each prediction's probability of
-    being wrong, in rising order. The audit must show that at most `max_undetected` mistakes are
-    left, and be wrong with a probability of at most `risk`. If labelling the rows outright is as
-    cheap, `cut_at` and `n_draws` are 0.
+    those before the k-th mistake in the sample, and the rest are labelled by hand. The result holds
+    k, as `cut_at`, and the expected numbers of sampled rows and of other rows to label. k is a
+    quarter above the cheapest, which steadies the cost. `error_probabilities` holds each
+    prediction's probability of being wrong, in rising order. The audit must show that at most
+    `max_undetected` mistakes are left, and be wrong with a probability of at most `risk`. If
+    labelling the rows outright is as cheap, `cut_at` and `n_draws` are 0.
     """
     from scipy.special import betaincinv, gammaincinv
 
@@ -106,8 +108,9 @@ def plan_fewest_draws(n_rows: int, cut_at: int, max_undetected: int, risk: float
 
     With the predictions sorted surest first, the audit claims that at most `max_undetected`
     unsampled mistakes come before the `cut_at`-th mistake in the sample. The claim may be false
-    with a probability of at most `risk`. The plan has no draws if `cut_at` is 0, or if the rows are
-    too few for such an audit.
+    with a probability of at most `risk`. The plan holds the sample's size, `cut_at` and
+    `max_undetected`. All three are 0 if `cut_at` is 0, or if the rows are too few for such an
+    audit.
     """
     from scipy.stats import hypergeom
 

@@ -34,10 +34,11 @@ _CUT_ROUNDING = 0.4
 
 
 class Findings:
-    """One check's frozen predictions, compared with the labels at one moment.
+    """An audit of fixed predictions on random rows (a check), judged by the labels at one moment.
 
-    A *place* is an index into the check's order, in which the surest prediction comes first. Each
-    array named `is_...` has an item for each place.
+    It gives a proved bound on the mistakes that are left, and estimates of them. A *place* is an
+    index into the check's order, in which the surest prediction comes first. Each array named
+    `is_...` has an item for each place.
 
     Parameters
     ----------
@@ -158,9 +159,10 @@ class Findings:
     def max_mistakes(self) -> int:
         """Return the proved upper bound on the wrong predictions among all the unlabelled rows.
 
-        It rests on an audit of a random sample, which vouches only for the surer predictions. Every
-        other unlabelled row counts as a mistake, and the bound is never below the number of skipped
-        rows.
+        An audit of a random sample vouches for the surer predictions. Their part of the bound is
+        the audit's planned limit less the mistakes since found among them, but no more than are
+        still unlabelled, and no fewer than were skipped. Every other unlabelled row adds 1. If
+        labels have disproved the audit's limit, the result is simply the number of unlabelled rows.
         """
         if self.is_refuted:
             return self._n_open
@@ -182,8 +184,8 @@ class Findings:
     def _count_found_mistakes(self, is_counted: Array) -> int:
         """Count the audited predictions in the mask `is_counted` that a label shows to be wrong.
 
-        A prediction may have become right because two classes were merged. It still counts if its
-        row was labelled after the whole of the audit's random sample.
+        One that has become right because two classes were merged counts only if its row was
+        labelled after the whole of the audit's random sample.
         """
         is_found = self._is_wrong_now
         if not self.has_pending_draws:
@@ -274,7 +276,8 @@ class Findings:
 
         Both arguments are masks of the audited predictions. `is_covered` marks those that the audit
         vouches for, and `is_searchable` those of them that can still be labelled, which are taken
-        the least sure first. The model's expectation is rescaled by how many mistakes such labels
+        the least sure first. The result has an item for each of the latter: the mistakes expected
+        up to and including it. The model's expectation is rescaled by how many mistakes such labels
         have turned up so far.
         """
         is_searched = is_covered & self._is_mended

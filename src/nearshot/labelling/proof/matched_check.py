@@ -25,9 +25,11 @@ class _RenamedPredictions(NamedTuple):
 
 
 class MatchedCheck:
-    """A `SavedCheck` that knows where its rows are now, and follows the renaming of classes.
+    """A saved audit of predictions, tied to where its rows are now and to today's class names.
 
-    `rows` holds, for each place in the check's order, its row's present position, or −1.
+    `check` holds the predictions, the surest first, and the random sample that audits them. `rows`
+    holds the present position in the input of each prediction's row, or −1 if that is gone. `store`
+    supplies the labels, and the renames of classes since.
     """
 
     def __init__(self, check: SavedCheck, rows: RowIndices, store: LabelStore) -> None:
@@ -72,7 +74,8 @@ class MatchedCheck:
         """Return the note to save with a row's new `entry`, for this audit of the predictions.
 
         It holds the index of the row's prediction among the audited ones, whether that prediction
-        matches the new label, and `turn`, a number that rises with each change.
+        matches the new label, and `turn`, a number that rises with each change. With no label or no
+        prediction, it counts as a match.
         """
         kind, check = self._store.kind, self.check
         place = int(self._places[row])
@@ -128,7 +131,8 @@ class MatchedCheck:
     def _present_predictions(self) -> _RenamedPredictions | None:
         """Return the predictions that this check saved for auditing, under today's class names.
 
-        The result is None if a predicted class was removed. It is cached until a class is renamed,
+        They come with their most typical value and any warnings about them. The result is None if
+        removing a class left some row with no prediction. It is cached until a class is renamed,
         merged or removed.
         """
         names = self._store.settings["frozen_names"].get(str(self.check.id))
@@ -141,7 +145,8 @@ class MatchedCheck:
         """Return the predictions that this check saved for auditing, with their classes renamed.
 
         `names` maps each class of that time to its present name, or to None if it was removed. The
-        result is None if a removal leaves some row with no prediction.
+        predictions come with their most typical value and any warnings about them. The result is
+        None if a removal leaves some row with no prediction.
         """
         kind, check = self._store.kind, self.check
         changed = {old: new for old, new in names.items() if old != new}

@@ -74,9 +74,10 @@ class Outlook:
     ) -> Self | None:
         """Sum up how likely a model's predictions, `answers`, are to be wrong in the rows left.
 
-        Those are the rows that `status` shows as neither labelled nor skipped. Return None if none
-        of them has a prediction. `is_new` is a mask of the rows of which no copy is labelled or
-        skipped. `tolerance` is how far off a predicted number may be.
+        Those are the rows that `status` shows as neither labelled nor skipped. The result holds
+        their probabilities of a mistake in rising order, counts of rows, and any warnings about the
+        model. It is None if none of them has a prediction. `is_new` is a mask of the rows of which
+        no copy is labelled or skipped. `tolerance` is how far off a predicted number may be.
         """
         is_counted = status.can_be_offered & answers.has_answer
         if not is_counted.any():
@@ -108,21 +109,24 @@ class Outlook:
     def is_worth_showing(self) -> bool:
         """Tell whether there are enough labels for the estimated accuracy to be worth showing.
 
-        Only labels of rows that the job chose count, since the person's own choice may be biased.
+        It takes ten labels of rows that the job chose, since the person's own choice may be biased.
         """
         return self.n_asked >= _MIN_LABELS_TO_SHOW
 
     def estimate_mistakes(self) -> float:
-        """Estimate the wrong predictions among the rows that are neither labelled nor skipped."""
+        """Estimate the wrong predictions among the rows that are neither labelled nor skipped.
+
+        It is 0.85 times the sum of their probabilities of a mistake, as models doubt too much.
+        """
         return MISTAKES_PER_EXPECTED * float(self.error_probabilities.sum())
 
     def plan_max_undetected(self, allowed: int) -> int:
         """Return the bound on the remaining mistakes that an audit of predictions should aim for.
 
-        It is `allowed`, the mistakes that the goal allows, less room for the skipped rows, which
-        count as mistakes. A later skip or deleted row must be made up for by finding and correcting
-        a mistake. A very good model has hardly any to find, so its bound is set a little lower
-        still.
+        Start from `allowed`, the mistakes that the goal allows, and subtract one for each skipped
+        row, up to half of `allowed`. If the model expects fewer mistakes than half of what remains,
+        subtract that shortfall too, up to 5% of `allowed`. This keeps a reserve for later skips,
+        which so good a model has too few mistakes to make up for.
         """
         budget = self._budget_after_skips(allowed)
         spare = max(0, math.floor(budget / 2 - self.error_probabilities.sum()))
@@ -131,9 +135,10 @@ class Outlook:
     def is_ready_to_check(self, allowed: int, curve: Sequence[AccuracyEstimate]) -> bool:
         """Tell whether to stop improving the model, and audit its predictions on random rows.
 
-        That is when more training labels would cost more than they would save in the audit. The
-        goal allows `allowed` mistakes. `curve` holds the job's earlier estimates of accuracy, which
-        show how fast the model is improving.
+        The goal allows `allowed` mistakes, less room for skipped rows. The model must expect no
+        more than that, or at most 1.4 times as many if `curve`, the job's earlier estimates of
+        accuracy, shows that it is improving slowly. It also needs a minimum of labels, which is
+        lower if it expects very few mistakes.
         """
         n_expected = self.error_probabilities.sum()
         budget = self._budget_after_skips(allowed)
@@ -191,6 +196,7 @@ class Outlook:
     def _min_labels(self) -> float:
         """Return the fewest labels that a model needs before its predictions are audited.
 
-        A small input needs fewer. The caller waives this if the model expects very few mistakes.
+        It is 100, or a fifth of the rows if that is less. The caller waives this if the model
+        expects very few mistakes.
         """
         return float(min(_MIN_LABELS_TO_CHECK, _MIN_SHARE_TO_CHECK * self.n_rows))

@@ -53,7 +53,9 @@ class ProofState(RowStatus):
         """Work out what a job's checks prove, for a goal that allows `allowed` mistakes.
 
         The checks, in `history`, are audits of the predictions on random rows, and are judged by
-        the present labels. `status` says which rows are unlabelled or skipped.
+        the present labels. `status` says which rows are unlabelled or skipped. The result's
+        `active` check is the earliest that proves the goal, or else the one whose rows are being
+        offered, or None.
         """
         checks = history.judge_all(status.n_open)
         # The earliest proof goes first, so that the predictions of a finished file stay the same.
@@ -119,8 +121,9 @@ class ProofState(RowStatus):
     def add_cost_of_skips(self, n_labels: int) -> int:
         """Raise a forecast of `n_labels` to allow for rows that the person will skip.
 
-        Skips are taken to go on at their rate so far. Each counts as a mistake, which takes a few
-        more labels to make up for.
+        Skips are taken to go on at their rate so far. Each counts as a mistake, which takes four
+        more labels to make up for. The result is not raised beyond the number of rows left to
+        offer.
         """
         skip_rate = self.n_skipped / max(self.n_skipped + self.n_asked, _MIN_ROWS_FOR_SKIP_RATE)
         lengthened = round(n_labels * (1 + _LABELS_PER_SKIP * skip_rate))

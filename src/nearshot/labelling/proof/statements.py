@@ -43,7 +43,10 @@ def describe_promise(state: ProofState, accuracy: float, tolerance: float | None
 
 
 def describe_next_step(state: ProofState, accuracy: float) -> str:
-    """Return advice on what is happening and what to do next, for a goal of this `accuracy`."""
+    """Return advice on what is happening and what to do next, for a goal of this `accuracy`.
+
+    `state` holds the job's stage, its skipped rows, and any audit of the predictions under way.
+    """
     if state.is_proved:
         return f"Your goal of {_format_percent(accuracy)} is proved. Export your file."
     if state.stage == "finished" or state.n_skipped > state.allowed:

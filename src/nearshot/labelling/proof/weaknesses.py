@@ -29,8 +29,9 @@ def find_weaknesses(
 ) -> list[str]:
     """Return warnings if the predictions are nearly all the same, or nearly leave out a class.
 
-    `error_probabilities` holds each prediction's probability of being wrong. `expected_counts` says
-    how many of the rows the model's own probabilities expect to have each class.
+    Each warning is a sentence, and there are at most two. `error_probabilities` holds each
+    prediction's probability of being wrong. `expected_counts` says how many of the rows the model's
+    own probabilities expect to have each class.
     """
     warnings = []
     typical_value = kind.scorer.typical_value(predictions)
@@ -55,7 +56,8 @@ def find_weaknesses(
 def fails_to_beat_baseline(model_is_right: Array, baseline_is_right: Array) -> bool:
     """Tell whether a constant prediction did as well as the model, in enough random rows to say.
 
-    Each argument has an item for each of those rows.
+    The arguments are masks of those rows, true where the model, or the constant, was right. They
+    must differ in at least eight rows, and the model must win no more of those than it loses.
     """
     wins = int((model_is_right & ~baseline_is_right).sum())
     losses = int((baseline_is_right & ~model_is_right).sum())

@@ -47,7 +47,10 @@ class Removal:
     """The old and the new name from each edit of a class since the removal, in order."""
 
     def present_names(self) -> dict[str, str]:
-        """Map each other class's name, as it was when this class was removed, to its name now."""
+        """Map each other class's name, as it was when this class was removed, to its name now.
+
+        The removed class itself is left out.
+        """
         # Another class may have had the removed name meanwhile, so that name is not followed.
         names = {name: name for name in self.classes if name != self.name}
         for old, new in self.later_renames:
@@ -58,7 +61,8 @@ class Removal:
 class ClassEditor:
     """The edits that a person can make to a store's classes, each of which is saved at once.
 
-    An edit that names a class which is not there raises `ChangedElsewhereError`.
+    `store` holds the classes, and the labels that a rename, merge or removal changes too. An edit
+    that names a class which is not there raises `ChangedElsewhereError`.
     """
 
     def __init__(self, store: LabelStore) -> None:
@@ -96,7 +100,8 @@ class ClassEditor:
         """Add a class, and return its name as it is stored, with its spacing tidied.
 
         If the classes are the ordered levels of a rating, and are words, the new one needs a place:
-        `after` is the level just below it, or "" if it is to be the lowest.
+        `after` is the level just below it, or "" if it is to be the lowest. Raise `InputError` if
+        the name is empty or taken.
         """
         store = self._store
         names = list(store.classes)
@@ -313,8 +318,8 @@ def _restore_frozen_names(frozen_names: dict[str, Renames], removal: Removal) ->
     """Return the class renames of each saved check as they should be once `removal` is undone.
 
     A check is an audit of predictions that were saved under the class names of its time.
-    `frozen_names` maps those names to the present ones, by the check's ID. A check that began after
-    the class was removed never predicted it, and is left out.
+    `frozen_names`, like the result, holds for each check's ID a map of those names to the present
+    ones. A check that began after the class was removed never predicted it, and is left out.
     """
     restored = {}
     for check_id, names_before in removal.frozen_names.items():

@@ -22,8 +22,9 @@ _PresentName = TypeVar("_PresentName", bound=str | None)
 def read_saved_renames(file: LabelFile, kind: TargetKind) -> Renames:
     """Return the present name of each class that a file of labels has renamed, merged or removed.
 
-    Version 1 of the file kept no such list. There, a class that is gone is taken to have become
-    whatever most often replaced it in the rows that had it.
+    The keys are the old names, and a removed class maps to None. Version 1 of the file kept no such
+    list. There, a class that is gone is taken to have become whatever most often replaced it in the
+    rows that had it.
     """
     if "renames" in file.settings:
         return dict(file.settings["renames"])
@@ -51,7 +52,10 @@ def add_rename(renames: Renames, old: str, new: str | None) -> Renames:
 def redirect_renames(
     present_names: Mapping[str, _PresentName], old: str, new: _PresentName
 ) -> dict[str, _PresentName]:
-    """Return a map of classes' first to present names, after renaming the class `old` to `new`."""
+    """Return a map of classes' first to present names, after renaming the class `old` to `new`.
+
+    It is a copy of `present_names` in which each value that equals `old` is `new`.
+    """
     return {first: new if present == old else present for first, present in present_names.items()}
 
 
@@ -82,7 +86,9 @@ def find_respellings(labels: Collection[str], known: Collection[str]) -> dict[st
 def apply_renames(kind: TargetKind, value: Any, renames: Mapping[str, str | None]) -> Any:
     """Return a row's label with its classes renamed, or None if that leaves it with no label.
 
-    All the renames are made at once, so that two classes may swap names.
+    `value` is the label in its JSON form for this `kind` of target. `renames` maps old names to new
+    ones, or to None to remove a class. All the renames are made at once, so that two classes may
+    swap names.
     """
     affected = sorted(classes_in_value(kind, value) & renames.keys())
     # No class has a name that starts with a space, so these temporary names cannot clash.

@@ -73,7 +73,8 @@ def match_columns(
 def _match_by_name(stored_names: list[str], input_rows: InputRows) -> ColumnNames:
     """Map each column name saved with the labels to the input's column of that name, if any.
 
-    Case and spaces are ignored, but exact matches take precedence.
+    Case and spaces are ignored, but exact matches take precedence. A name that `input_rows` lacks
+    is left out.
     """
     names = {old: old for old in stored_names if old in input_rows.readings}
     for old in stored_names:
@@ -103,7 +104,11 @@ def _rank_candidates(
 
 
 def _share_long_texts(pair: ColumnPair) -> bool:
-    """Return whether two columns have long values in common, which seldom repeat in the input."""
+    """Return whether two columns have long values in common, which seldom repeat in the input.
+
+    `pair` holds a saved column and one of the input's. They must share a value of 20 characters or
+    more, and such values must occur less than twice each, on average, in the input's.
+    """
     shared = pair.shared_values
     long_texts = shared.filter(shared.str.len_chars() >= LONG_TEXT_CHARACTERS)
     if not len(long_texts):
@@ -122,7 +127,8 @@ def _choose_pairing(
 
     `candidates` are the possible (old name, new name) pairs. `sure_names` are the columns that are
     paired already, `pairs` has the saved and the present cells of every pair, and `positions` are
-    where the saved rows stood. Return a map of old to new names, or {} if no pairing stands out.
+    where the saved rows stood. Return a map of old to new names for the candidates alone. It is {}
+    if too few rows match, or if equally good pairings match different rows.
     """
 
     def find_matches(pairing: ColumnNames) -> list[list[int]]:
@@ -134,7 +140,11 @@ def _choose_pairing(
         return find_equal_rows([pairs[names] for names in (sure_names | pairing).items()])
 
     def score(pairing: ColumnNames) -> _PairingScore:
-        """Score how well the saved rows match the input's under this map of old to new columns."""
+        """Score how well the saved rows match the input's under this map of old to new columns.
+
+        The score counts the saved rows that equal some row, those that equal the row at their old
+        position, and the columns in `pairing` whose new name contains the old one.
+        """
         matches = find_matches(pairing)
         return _PairingScore(
             n_matched=sum(map(bool, matches)),
@@ -163,7 +173,8 @@ def _choose_pairing(
 def _enumerate_pairings(candidates: list[_NamePair]) -> Iterator[ColumnNames]:
     """Yield ways to pair as many columns as will go, using each once, the likeliest way first.
 
-    `candidates` are the allowed pairs of an old and a new name, the likeliest first.
+    `candidates` are the allowed pairs of an old and a new name, the likeliest first. Each way is a
+    map of old to new names. With no candidates, one empty map is yielded.
     """
     if not candidates:
         yield {}

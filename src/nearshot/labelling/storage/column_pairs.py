@@ -39,9 +39,9 @@ class ColumnPair(NamedTuple):
 def pair_readings(stored: list[pl.Series], current: list[pl.Series]) -> ColumnPair:
     """Pair a column saved with the labels and a column of the input, so that they agree best.
 
-    Each argument has one column as normalised text, once for each locale that it may be written in,
-    as 3/4/2024 may be in March or April. The two versions with the most values in common are
-    returned. The saved values are rounded if the input's have been.
+    `stored` and `current` each have one column as normalised text, once for each locale that it may
+    be written in, as 3/4/2024 may be in March or April. The two versions with the most values in
+    common are returned. The saved values are rounded if the input's have been.
     """
     pairs = [ColumnPair(_round_to_match(old, new), new) for old, new in product(stored, current)]
     return max(pairs, key=lambda pair: len(pair.shared_values))

@@ -26,10 +26,13 @@ _MIN_SIMILARITY_RATIO = 0.7
 
 
 class Comparison:
-    """Some stored rows that were last seen in the same input, compared with the input as it is.
+    """Rows that were saved with the labels, set beside the input as it is now, column by column.
 
-    Columns go by the input's names. A stored row goes by its `index` in `stored_rows`, and a row of
-    the input by its position, `row`.
+    `stored_rows` must not be empty, and were all last seen in one version of the input. Their
+    columns are paired with those of `input_rows`, even if renamed, and the cells of both are
+    normalised so that case, spacing and the format of numbers and dates do not count. Columns go by
+    the input's names. A stored row goes by its `index` in `stored_rows`, and a row of the input by
+    its position, `row`.
     """
 
     def __init__(self, stored_rows: Sequence[StoredRow], input_rows: InputRows) -> None:
@@ -89,7 +92,10 @@ class Comparison:
         ]
 
     def can_tell_rows_apart(self, columns: Sequence[str]) -> bool:
-        """Return whether these columns, together, single out nearly every row of the input."""
+        """Return whether these columns, together, single out nearly every row of the input.
+
+        At least 90% of the rows must have no equal in them. With no columns, the result is False.
+        """
         if not columns:
             return False
         is_unique = join_cells([self.pairs[name].current for name in columns]).is_unique()
@@ -98,8 +104,8 @@ class Comparison:
     def cells_agree(self, index: int, row: int, column: str) -> bool:
         """Return whether the stored row at `index` agrees with the input's `row` in one column.
 
-        Two cells agree if they are equal, or are one text before and after a small edit or an
-        addition.
+        Two cells agree if they are equal once normalised. A saved text of 12 characters or more
+        also agrees with a cell that contains it, or is at least 70% similar.
         """
         old = self.pairs[column].stored[index]
         new = self.pairs[column].current[row]

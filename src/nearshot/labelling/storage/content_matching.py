@@ -21,7 +21,11 @@ _MIN_LETTERS_IN_TEXT = 4
 
 
 class ContentMatcher:
-    """The evidence that a comparison's cells give of where each stored row is in the input."""
+    """A finder of saved, labelled rows in an edited input, by their cells other than IDs.
+
+    `comparison` sets the saved rows beside the input's. `is_latest` says that they were in the
+    input when it was last opened.
+    """
 
     def __init__(self, comparison: Comparison, *, is_latest: bool) -> None:
         """Prepare to find saved rows in an edited input, by their cells other than IDs.
@@ -89,7 +93,8 @@ class ContentMatcher:
 
         `row_by_index` maps indices of rows saved with the labels to positions in the input. The
         columns compared are the model's features that hold text in most of these rows and seldom
-        repeat. With no such column, the result is False.
+        repeat. In each, fewer than a quarter of the pairs may agree. With no such column, the
+        result is False.
         """
         comparison = self.comparison
         counts = []
@@ -155,7 +160,7 @@ class ContentMatcher:
         """Return whether equal cells in the columns `key` suffice to identify a saved row.
 
         `index` says which of the rows saved with the labels. They suffice if those columns include
-        all the model's features, or if the row's cells there are long.
+        all the model's features, or if the row's cells there have 20 characters or more in all.
         """
         comparison = self.comparison
         n_characters = sum(len(comparison.pairs[name].stored[index]) for name in key)
@@ -204,6 +209,6 @@ class ContentMatcher:
 def _is_text(cell: str) -> bool:
     """Return whether a cell is a text, as opposed to a number or a short code.
 
-    It counts letters and not words, because some scripts have no spaces.
+    It needs at least four letters. Words are not counted, because some scripts have no spaces.
     """
     return sum(map(str.isalpha, cell)) >= _MIN_LETTERS_IN_TEXT

@@ -52,7 +52,12 @@ class _FileState(NamedTuple):
 
 
 class Database:
-    """An SQLite file, locked for this process alone, with a mirror in memory to restore it from."""
+    """An SQLite file, locked for this process alone, with a mirror in memory to restore it from.
+
+    The file at `path` is created if it is missing, and `prepare` checks it and brings it up to
+    date. If another program replaces it, `may_overwrite(theirs, ours)` tells whether the
+    replacement can be overwritten, or must be moved aside.
+    """
 
     def __init__(
         self,
@@ -211,7 +216,10 @@ class Database:
 
 
 class MemoryDatabase:
-    """A stand-in for `Database` with no file, for labels that need not outlast the program."""
+    """A stand-in for `Database` with no file, for labels that need not outlast the program.
+
+    It is an SQLite database in memory, whose tables `prepare` creates.
+    """
 
     def __init__(self, prepare: Callable[[Connection], None]) -> None:
         """Create an empty database in memory, and let `prepare` make its tables."""

@@ -34,7 +34,12 @@ class _ColumnEvidence(NamedTuple):
 
 
 class IdColumn:
-    """The column `name` of a matcher's comparison, which looks like an ID but may not be one."""
+    """A column that looks like an ID, and may serve to find saved rows in an edited input.
+
+    `matcher` sets the rows that were saved with the labels beside the input's, and `name` is the
+    column's name in the input. The IDs may be mere row numbers, or have been renumbered, so
+    `is_trustworthy` must be asked before `find_row` is relied on.
+    """
 
     def __init__(self, matcher: ContentMatcher, name: str) -> None:
         self._matcher = matcher
@@ -144,8 +149,9 @@ class IdColumn:
         """Return how well each non-ID column tells rows apart, and if paired rows agree in it.
 
         The pairs are in `row_by_index`, which maps indices of rows saved with the labels to
-        positions in the input. They must agree well beyond chance. A column in which any two rows
-        would agree is left out.
+        positions in the input. Each item holds a column's bits, which are −log₂ of the probability
+        of agreeing by chance, and whether Cohen's kappa for the pairs is at least 0.6. A column in
+        which any two rows would agree is left out.
         """
         evidence = []
         for name in self._matcher.content_columns:

@@ -21,7 +21,11 @@ _MAX_DISTINCTIVE_COLUMNS = 8
 
 
 class InputRows:
-    """The input's cells, in the forms that are needed to record a row and to find it again."""
+    """The input's cells, in the forms that are needed to record a row and to find it again.
+
+    `cells` has the input's columns apart from the target, and `features` those that are given to
+    the model. `modified_time` is when the input was last written, in seconds since 1970.
+    """
 
     def __init__(self, cells: Table, features: Table, modified_time: float) -> None:
         """Join an input's cells with its features, and normalise them all for comparing rows.
@@ -72,11 +76,15 @@ class InputRows:
         return by_key
 
     def reliable_keys(self) -> list[KeyColumns]:
-        """Return the sets of columns that single out nearly every row of the input."""
+        """Return the sets of columns that single out at least 90% of the input's rows.
+
+        Each is a tuple of names. Only some single columns, and all the features together, are
+        tried.
+        """
         return [key for key, mask in self.is_unique_by_key.items() if self.is_mostly_unique(mask)]
 
     def is_mostly_unique(self, is_unique: pl.Series) -> bool:
-        """Return whether `is_unique`, a mask of the rows with no duplicate, is nearly all true."""
+        """Return whether `is_unique`, a mask of rows with no duplicate, is at least 90% true."""
         return is_unique.sum() >= _MIN_UNIQUE_SHARE * len(self)
 
     def select_standardised(self, names: Sequence[str]) -> pl.DataFrame:

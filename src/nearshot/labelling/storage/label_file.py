@@ -135,8 +135,9 @@ class AccuracyEstimate(NamedTuple):
 class LabelFile:
     """An open file of labels, for use by one thread at a time.
 
-    Labels are only ever appended, so a mistake can be traced. `settings` and `stored_rows` hold
-    what was read when the file was opened, and later writes do not change them.
+    It is an SQLite database at `path`, which is created if it is missing, or in memory if that is
+    None. Labels are only ever appended, so a mistake can be traced. `settings` and `stored_rows`
+    hold what was read when the file was opened, and later writes do not change them.
     """
 
     def __init__(self, path: Path | None) -> None:
@@ -202,8 +203,8 @@ class LabelFile:
     def append_entry(self, row_id: int, entry: Entry, replaces: Any) -> int:
         """Append a label, skip or clearing of the row with `row_id`, and return the change's ID.
 
-        `replaces` is the label that the input itself gives the row, or None. Call this only inside
-        `transaction`.
+        `entry` is the change, and its own `stamp` is not used. `replaces` is the label that the
+        input itself gives the row, or None. Call this only inside `transaction`.
         """
         return self.database.write(
             "INSERT INTO labels (row, action, value, picked, replaces, marks) "

@@ -25,7 +25,11 @@ _ACTIONS_WITH_LABEL = ("label", "check")
 
 
 class ChangedElsewhereError(InputError):
-    """A change was refused because its sender, such as a second tab, had an outdated view."""
+    """A change was refused because its sender, such as a second tab, had an outdated view.
+
+    `entries` holds the present label or skip of each row in question, by position, so that the
+    sender can catch up. It is left out if a class was changed. The message is fixed.
+    """
 
     def __init__(self, entries: Mapping[int, Entry] | None = None) -> None:
         super().__init__("This was changed elsewhere meanwhile, so your change was not saved.")
@@ -71,7 +75,9 @@ class LabelSnapshot(NamedTuple):
 class LabelStore:
     """An input's labels, classes and settings, held in memory and kept in a file of labels.
 
-    Rows go by their position in the input.
+    The labels saved in `file` are matched with `input_rows`, and merged with `input_entries`, the
+    input's own labels. `kind` and `coding` decide what a valid label is. Rows go by their position
+    in the input.
     """
 
     def __init__(
@@ -198,7 +204,10 @@ class LabelStore:
         ]
 
     def _load_classes(self) -> Codebook:
-        """Return the saved classes, with any others that the labels use, all in their order."""
+        """Return the saved classes, with any others that the labels use, all in their order.
+
+        The result maps each name to its description, which is "" for a class that was not saved.
+        """
         saved: Codebook = dict(self.settings.get("classes", ()))
         names = self.kind.notation.sort_classes(list(saved), self.class_counts())
         return {name: saved.get(name, "") for name in names}

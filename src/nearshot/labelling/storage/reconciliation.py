@@ -42,7 +42,8 @@ def reconcile_labels(
     """Match the labels saved in `file` with the input's rows, and merge them with its own labels.
 
     `input_entries` are the input's own labels, by position. A saved label wins unless the input has
-    since given the row another. The file is not changed.
+    since given the row another. The result holds the matches, the entry that counts for each row,
+    the saved labels whose rows are gone, and the renames of classes. The file is not changed.
     """
     classes = dict(file.settings.get("classes", ()))
     renames = read_saved_renames(file, kind)
@@ -85,7 +86,8 @@ def _restore_spellings(
 ) -> dict[int, Any]:
     """Return the input's labels by position, undoing any respelling of the `known` classes.
 
-    A spreadsheet may have saved the class 07 as 7, for example.
+    The values are the bare labels of `input_entries`. A spreadsheet may have saved the class 07 as
+    7, for example.
     """
     input_classes = classes_in_values(kind, (entry.value for entry in input_entries.values()))
     spellings = find_respellings(input_classes, known)
@@ -98,7 +100,8 @@ def _outranks_input(stored: StoredRow, input_label: Any, input_modified_time: fl
     """Return whether a row's saved label, skip or clearing overrides the input's own label.
 
     It does if `input_label` is nothing new: it is the label that the saved change overrode, or the
-    saved label itself. It also does if the change is newer than the input file, and is not a skip.
+    saved label itself. It also does if the change is newer than `input_modified_time`, when the
+    input was last written, and is not a skip.
     """
     if any(is_same_label(input_label, label) for label in (stored.replaces, stored.entry.value)):
         return True
@@ -106,7 +109,10 @@ def _outranks_input(stored: StoredRow, input_label: Any, input_modified_time: fl
 
 
 def _rename_entry(kind: TargetKind, entry: Entry, renames: Renames) -> Entry:
-    """Return an entry with its classes renamed, or a cleared one if its label was removed."""
+    """Return an entry with its classes renamed, or a cleared one if its label was removed.
+
+    `renames` maps old class names to new ones, or to None for a class that was removed.
+    """
     value = apply_renames(kind, entry.value, renames)
     if value is None and entry.value is not None:
         return UNTOUCHED._replace(stamp=entry.stamp)

@@ -34,7 +34,9 @@ def match_stored_rows(
     """Find the rows that were saved with the labels in an input that may have been edited since.
 
     Only rows that can be identified for certain are matched. `input_labels` are the input's own
-    labels, by position, which help to tell equal rows apart.
+    labels, by position, which help to tell equal rows apart. The result holds the saved rows by
+    their present positions, the present name of each saved column, and an ID for this version of
+    the input.
     """
     comparisons = _compare_in_groups(stored_rows, input_rows)
     matched: dict[int, StoredRow] = {}

@@ -91,7 +91,8 @@ def _has_kept_order(claims: list[_Claim], n_rows: int) -> bool:
     """Return whether the input seems not to have been reordered since the labels were saved.
 
     Each claim is a saved row with the input's rows that equal it. Every saved row must have an
-    equal at its old position, and that must be unlikely by chance among the input's `n_rows`.
+    equal at its old position, and that must have a probability below 0.001 if the input's `n_rows`
+    were shuffled.
     """
     probability_if_shuffled = math.prod(len(claim.copies) / n_rows for claim in claims)
     are_in_place = all(claim.is_in_place for claim in claims)
@@ -101,8 +102,9 @@ def _has_kept_order(claims: list[_Claim], n_rows: int) -> bool:
 def _drop_ambiguous_claims(claims: list[_Claim], comparison: Comparison) -> list[_Claim]:
     """Return the `claims` without those whose matching rows differ in a new column of the input.
 
-    A claim is a row saved with the labels, together with the input's rows that equal it. A new
-    column may show that rows which looked equal were different, but not which was labelled.
+    A claim is a row saved with the labels, together with the input's rows that equal it. A column
+    is new if `comparison` pairs no saved column with it. It may show that rows which looked equal
+    were different, but not which was labelled.
     """
     input_rows = comparison.input_rows
     new_columns = [name for name in input_rows.readings if name not in comparison.pairs]
@@ -115,7 +117,14 @@ def _drop_ambiguous_claims(claims: list[_Claim], comparison: Comparison) -> list
 
 
 class _CopyAssignment:
-    """The matching of stored rows with their copies in the input, one to one."""
+    """A one-to-one matching of rows saved with the labels to the input's rows that equal them.
+
+    Where the input has several identical rows, it chooses by old position and by `input_labels`,
+    the labels that the input itself has, by position. The keys of `matched` are positions that are
+    taken already, and its values are not used. `has_kept_order` says that the input has not been
+    reordered, so that an old position can be trusted whatever label the row there has. `assign`
+    does the matching.
+    """
 
     def __init__(
         self,
@@ -168,8 +177,9 @@ class _CopyAssignment:
     def _is_export(self, claims: list[_Claim]) -> bool:
         """Return whether saved labels were exported into the input since it was last opened.
 
-        Each claim is a saved row with the input's rows that equal it. One of several equal rows may
-        have had that label all along, so rows with a single equal are the better evidence.
+        Each claim is a saved row with the input's rows that equal it, and only saved labels that
+        the input did not have before count. The input must show over a fifth of those whose row has
+        a single equal. If there are none such, it must show them all, and there must be some.
         """
         new_labels = [
             claim
@@ -192,7 +202,8 @@ class _CopyAssignment:
     def _try_exported_position(self, claim: _Claim) -> int | None:
         """Return the saved row's old position, if the row there equals it and has its saved label.
 
-        Otherwise return None. This finds a row in an input into which the labels were exported.
+        Otherwise return None. `claim` holds the saved row and the positions of its equals. This
+        finds a row in an input into which the labels were exported.
         """
         row = claim.stored.record.position
         label = claim.stored.entry.value
@@ -202,8 +213,9 @@ class _CopyAssignment:
     def _try_exported_copy(self, claim: _Claim) -> int | None:
         """Return the position of an unmatched input row with the saved row's cells and label.
 
-        The result is None if there is none, or if the saved row has no label. This finds a row in
-        an input into which the labels were exported.
+        `claim` holds the saved row and the positions of its equals. The result is None if none
+        fits, or if the saved row has no label. This finds a row in an input into which the labels
+        were exported.
         """
         if claim.stored.entry.value is None:
             return None
@@ -212,8 +224,8 @@ class _CopyAssignment:
     def _try_old_position(self, claim: _Claim) -> int | None:
         """Return the saved row's old position, if the input's row there seems to be the same row.
 
-        It must have the same cells. Also, the input must have kept its order, or have the same
-        label of its own there as before. Otherwise the result is None.
+        It must have the same cells as the saved row in `claim`. Also, the input must have kept its
+        order, or have the same label of its own there as before. Otherwise the result is None.
         """
         row = claim.stored.record.position
         is_itself = self._has_kept_order or self._has_label(row, claim.stored.replaces)
@@ -222,25 +234,25 @@ class _CopyAssignment:
     def _try_copy_with_replaced_label(self, claim: _Claim) -> int | None:
         """Return the position of an unmatched input row that looks as the saved row last did.
 
-        It has the same cells, and the same label in the input itself, or the same lack of one. The
-        result is None if there is no such row.
+        It has the cells of the saved row in `claim`, and the label that the input itself then gave
+        that row, or the same lack of one. The result is None if there is no such row.
         """
         return self._find_free_copy(claim.copies, claim.stored.replaces)
 
     def _try_copy_with_same_entry(self, claim: _Claim) -> int | None:
         """Return the position of an unmatched input row with the saved row's cells and label.
 
-        If the saved row has no label, the input's row must have none. The result is None if there
-        is no such row.
+        `claim` holds the saved row and the positions of its equals. If the saved row has no label,
+        the input's row must have none. The result is None if there is no such row.
         """
         return self._find_free_copy(claim.copies, claim.stored.entry.value)
 
     def _try_copy_before_export(self, claim: _Claim) -> int | None:
         """Return the position of an unmatched, unlabelled input row with the saved row's cells.
 
-        This applies only if the row was last seen in a file that held its label, such as an export.
-        It finds the row again in the file from which the export was made. Otherwise the result is
-        None.
+        This applies only if the row in `claim` was last seen in a file that agreed with its saved
+        label, such as an export. It finds the row again in the file from which the export was made.
+        Otherwise the result is None.
         """
         if not is_same_label(claim.stored.entry.value, claim.stored.replaces):
             return None

@@ -33,7 +33,9 @@ _FIXED_POINT_STEPS = 10
 class ConfirmationBias:
     """An estimator of how many more mistakes a pool holds than the model expects, after review.
 
-    It judges by a second model, which has seen no row that was confirmed or corrected.
+    In review, a person sees predictions for the rows of `pool`, and confirms or corrects some.
+    Confirming only right ones makes the model too sure of the rest. This judges that by a second
+    model, which has seen no row that was confirmed or corrected.
     """
 
     def __init__(self, pool: Pool) -> None:
@@ -52,8 +54,9 @@ class ConfirmationBias:
 
         A person who reviews `predictions` and confirms only right ones makes the model too sure of
         the rest, and the factor corrects for that. It is 1 if they corrected as many predictions as
-        were expected to be wrong. `is_unlabelled` is a mask of all the rows, and `tolerance` is how
-        far off a number may be and still be right.
+        were expected to be wrong, or if there are fewer than ten confirmations or ten labels from
+        outside review. `is_unlabelled` is a mask of all the rows, and `tolerance` is how far off a
+        number may be and still be right.
         """
         snapshot = predictions.snapshot
         picks = [entry.picked for entry in snapshot.entries]

@@ -38,8 +38,9 @@ class EmbeddingStore:
     ) -> VectorsByEncoder:
         """Return each encoder's vectors for the table's texts and images in these `columns`.
 
-        Those that the store lacks are encoded and added first. An `Embedder` that is given the
-        result need not run an encoder for these rows.
+        The result maps each encoder's key to its vectors, by text or image digest. Those that the
+        store lacks are encoded and added first. An `Embedder` that is given the result need not run
+        an encoder for these rows.
         """
         contents = _list_contents(table, columns or ())
         vectors_by_encoder: VectorsByEncoder = {}
@@ -71,7 +72,7 @@ class EmbeddingStore:
     def _read(self, encoder_key: EncoderKey, contents: list[str]) -> dict[str, Vector]:
         """Return one encoder's cached vector for each of the `contents` that has one.
 
-        A content is a text, or an image's digest.
+        The result is keyed by content, which is a text or an image's digest.
         """
         spans = self._spans[encoder_key]
         vectors = {}

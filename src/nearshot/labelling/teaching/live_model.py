@@ -39,8 +39,9 @@ class SnapshotModel(NamedTuple):
 class LiveModel:
     """A model that keeps up with the changing labels of a pool's rows.
 
-    `update` is quick, and is for when a person is waiting. `retune` may be slow, and is for a
-    background thread. The two may run at the same time.
+    `pool` supplies the rows, their embeddings and the options. No model is fitted until labels are
+    passed in. `update` is quick, and is for when a person is waiting. `retune` may be slow, and is
+    for a background thread. The two may run at the same time.
     """
 
     def __init__(self, pool: Pool) -> None:
@@ -53,8 +54,9 @@ class LiveModel:
     def update(self, snapshot: LabelSnapshot) -> SnapshotModel | None:
         """Return a model of the snapshot's labels, if one can be had quickly.
 
-        If that would take long, return the latest model that has the same classes. The result is
-        None if there is no such model, or too little to learn from.
+        The model comes paired with the snapshot that it learned from. If it would take long, return
+        the latest model that has the same classes. The result is None if there is no such model, or
+        too little to learn from.
         """
         with self._lock:
             if self._is_quick(snapshot):
@@ -66,8 +68,9 @@ class LiveModel:
     def retune(self, snapshot: LabelSnapshot) -> SnapshotModel | None:
         """Return a model of the snapshot's labels, tuned afresh if they have changed enough.
 
-        Tuning chooses the model's hyperparameters. The result is None if there is too little to
-        learn from. The slow work is done without the lock, so it holds up no call to `update`.
+        Tuning chooses the model's hyperparameters. The result pairs `snapshot` with the model, or
+        is None if there is too little to learn from. The slow work is done without the lock, so it
+        holds up no call to `update`.
         """
         with self._lock:
             tuned_on = self._tuned_on
@@ -83,7 +86,11 @@ class LiveModel:
             return self._remember(snapshot, model)
 
     def _is_quick(self, snapshot: LabelSnapshot) -> bool:
-        """Return whether a model of this snapshot can be made while a person waits."""
+        """Return whether a model of this snapshot can be made while a person waits.
+
+        It can if a recent model needs at most 20 new rows, and the labels are not too many. With no
+        recent model, it takes an earlier `retune` and at most 10 labels.
+        """
         n_labels = len(snapshot.rows)
         if not self._recent:
             return n_labels <= _MAX_LABELS_TO_FIT and self._tuned_on is not None
@@ -173,8 +180,8 @@ def _find_model_to_extend(
 def _needs_tuning(tuned_on: LabelSnapshot, snapshot: LabelSnapshot) -> bool:
     """Return whether the model's hyperparameters should be tuned again for the `snapshot`.
 
-    They should if it has other classes than `tuned_on`, the labels of the last tuning, or far more
-    or fewer labels.
+    They should if it has other classes than `tuned_on`, the labels of the last tuning, or if the
+    number of labels has grown or shrunk by a factor of more than 1.25.
     """
     fewer, more = sorted([len(tuned_on.rows), len(snapshot.rows)])
     return tuned_on.classes != snapshot.classes or more > _RETUNE_GROWTH * fewer

@@ -63,7 +63,8 @@ class PoolFeatures(NamedTuple):
 class Pool:
     """The rows of a table that may be labelled, to be read as `options` say.
 
-    The columns' kinds and scales come from all the rows, since a few examples may mislead. Call
+    It finds the identical and the blank rows of `table`, and caches their embeddings. The columns'
+    kinds and scales come from the unlabelled rows too, since a few examples may mislead. Call
     `prepare_features` before anything that needs features.
     """
 
@@ -176,7 +177,8 @@ class Pool:
     def embed(self, table: Table) -> VectorsByEncoder:
         """Return the embeddings of a table's texts and images by the pool's encoders.
 
-        Any that are new are encoded, and kept for later.
+        The result maps each encoder's key to its vectors, by text or image digest. Any that are new
+        are encoded, and kept for later.
         """
         return self._embeddings.embed(table, self._encoded_columns, self.encoders)
 
@@ -203,7 +205,9 @@ class Pool:
     def compute_features(self, table: Table) -> PoolFeatures:
         """Return the features of a table that has the same columns as the rows to be labelled.
 
-        They are the embeddings of its texts and images, and the scaled values of its other columns.
+        The result's `plain` holds the scaled columns that need no encoder, with shape (rows,
+        features). Its `embeddings` lists a name and a (rows, width) tensor for each block of
+        embeddings. Numbers that are themselves embeddings form such a block.
         """
         embedder = self.options.make_embedder(self.embed(table))
         if self._plain_featurizer is None:

@@ -49,7 +49,9 @@ class PoolPredictions:
         """Predict some rows of `pool` with a `model` that learned from the labels in `snapshot`.
 
         `rows` has the position of the first of each set of identical rows to predict. The others in
-        the set get the same prediction.
+        the set get the same prediction. The result has an answer and a margin for every row of the
+        pool, and `answers.has_answer` marks those that were predicted. Labels of identical rows may
+        overrule an answer, or cap its confidence.
         """
         is_unlabelled = ~np.isin(np.arange(len(pool)), snapshot.rows)
         n_unlabelled_copies = np.bincount(pool.first_copy[is_unlabelled], minlength=len(pool))
@@ -112,7 +114,7 @@ class HeldOutAnswers:
     def is_judged(self) -> NDArray[np.bool_]:
         """Return a mask of the cross-validated rows whose labels can be judged right or wrong.
 
-        A row's class must have enough examples for that.
+        A row's class must have at least four examples among them.
         """
         if self.out_of_fold is None:
             return np.zeros(0, dtype=bool)

@@ -41,8 +41,9 @@ class RowAnswers:
     def from_commonest_label(cls, pool: Pool, snapshot: LabelSnapshot) -> "RowAnswers | None":
         """Return the commonest label as every row's answer, for when no model can be fitted.
 
-        That happens when all the labels so far are the same. The result is None if there are no
-        labels, or if one value for all rows is of no use with this kind of target.
+        That happens when all the labels in `snapshot` are the same. Blank rows of `pool` get no
+        answer. The result is None if there are no labels, or if one value for all rows is of no use
+        with this kind of target.
         """
         kind = pool.options.kind
         if not snapshot.rows:

@@ -32,8 +32,9 @@ _SALT_PER_LABEL = 7919
 class Herding:
     """Uncertainty herding (Bae et al.): bring the doubtful rows nearer to a labelled one.
 
-    A row's coverage is its largest similarity to any labelled row. In the `kernel`, the first
-    `n_candidates` rows may be picked, and the others are labelled.
+    It scores rows to label by how much they would raise the others' coverage, which is a row's
+    largest similarity to any labelled row. `kernel` is the square matrix of the similarities
+    between rows. Its first `n_candidates` rows may be picked, and the others are labelled.
     """
 
     def __init__(self, kernel: Tensor, n_candidates: int) -> None:
@@ -61,7 +62,9 @@ class Herding:
 class VarianceReduction:
     """A-optimal design: lower a Gaussian process's variance at the doubtful rows.
 
-    In the `kernel`, the first `n_candidates` rows may be picked, and the others are labelled.
+    It scores rows to label by how much a noisy label would lower that variance. `kernel` is the
+    square matrix of the prior covariances between rows. Its first `n_candidates` rows may be
+    picked, and the others are labelled.
     """
 
     def __init__(self, kernel: Tensor, n_candidates: int) -> None:
@@ -94,8 +97,11 @@ _RULES: dict[str, type[Herding | VarianceReduction]] = {
 class Shortlist:
     """A sample of the unlabelled rows, from which the next ones to label are picked.
 
-    Doubtful rows are likelier to be in the sample. Each is weighted by the inverse of that
-    probability, so that the sample stands for all the rows.
+    It holds at most `size` of `rows`, which are positions in `pool`. `margins` says how far
+    `model`, if there is one, is from another prediction for each. `labelled` holds the rows that
+    have labels, and picks tend to be unlike those. Rows with small margins are likelier to be in
+    the sample. Each is weighted by the inverse of that probability, so that the sample stands for
+    all the rows.
     """
 
     def __init__(

@@ -32,10 +32,11 @@ _IMAGES_PER_BATCH = 16
 class Teacher:
     """The model of a store's labels, its answers for a pool's rows, and the rows to label next.
 
-    Four methods are slow, and are meant for a background thread: `Teacher.prepare`, once, and then
-    `encode_batch`, `refresh_answers` and `find_suspects`. They take the `lock` themselves where
-    they need it, and only to read the labels or to publish a result. For all the others, the caller
-    holds the `lock`.
+    `pool` has the rows, `store` their labels, and `lock` guards the store and what is published
+    here. Four methods are slow, and are meant for a background thread: `Teacher.prepare`, once, and
+    then `encode_batch`, `refresh_answers` and `find_suspects`. They take the `lock` themselves
+    where they need it, and only to read the labels or to publish a result. For all the others, the
+    caller holds the `lock`.
     """
 
     _cumulative_costs: NDArray[np.int64]
@@ -145,7 +146,7 @@ class Teacher:
         """Return the positions of at most `n` varied rows that would teach most as a batch.
 
         They come from the shortlist, a sample of rows that the model is unsure of, which is left as
-        it is.
+        it is. The result is empty if there is no shortlist.
         """
         return deepcopy(self._shortlist).pick(n) if self._shortlist else []
 
