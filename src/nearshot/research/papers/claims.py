@@ -52,8 +52,9 @@ class Claim:
 
         A control is a baseline that has learned nothing, such as the untrained model. The verdict
         is the claim's own, lowered to "inconclusive" or "fails" unless the trained model clearly
-        beats every control in every setting. The description lists all the scores in the setting
-        where a control comes closest, and is empty if the claim rests on no trained model.
+        removes 2% of every control's error in every setting. Untrained models count as controls
+        only if `credits_training` is set. The description lists all the scores in the setting where
+        a control comes closest, and is empty if the claim rests on no trained model.
         """
         if not self.rests_on:
             return self.verdict, ""
@@ -117,7 +118,8 @@ def _estimate_error_reduction(scores: Scores, control: str) -> Estimate:
     """Estimate the share of the named control's error that the trained model removes.
 
     A control is a baseline that has learned nothing, such as a constant or the untrained model. An
-    error is the distance from a perfect score, so this serves accuracies and losses alike.
+    error is the distance from a perfect score, so this serves accuracies and losses alike. The
+    share is taken for each seed in `scores`, and then averaged.
     """
     trained_errors = np.abs(np.subtract(scores["trained"], scores["perfect"]))
     control_errors = np.abs(np.subtract(scores["controls"][control], scores["perfect"]))
@@ -173,7 +175,7 @@ def judge_all(
     """Return the verdict on the claim that every one of the estimates lies between the bounds.
 
     It holds if every 95% interval is within the bounds, fails if any is wholly outside them, and is
-    otherwise inconclusive.
+    inconclusive otherwise, or if there are no estimates.
     """
     return combine_verdicts(
         estimate.judge(at_least=at_least, at_most=at_most) for estimate in estimates.values()

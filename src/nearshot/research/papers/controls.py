@@ -82,7 +82,7 @@ def score_learners(
         The test prompts of each seed.
     controls
         Each control's learner for each seed, by name. Two more controls are always added: the
-        best constant answer, and the mean of each prompt's labels.
+        constant answer that is the mean test target, and the mean of each prompt's labels.
     best
         The best possible predictor, or its score, if either is known.
     """
@@ -125,9 +125,10 @@ def score_run(
 ) -> Scores:
     """Score a training run's final learners, one for each seed, beside simple baselines.
 
-    The baselines are the same learners before training, the best constant answer, and the mean of
-    each prompt's labels. `test_sets` holds the test prompts of each seed. `best` is the best
-    possible predictor, or its score, if either is known.
+    The baselines are the same learners before training, a constant answer (the mean test target),
+    and the mean of each prompt's labels. `test_sets` holds the test prompts of each seed. `best` is
+    the best possible predictor, or its score, if either is known. Return each seed's score by
+    `metric` under "trained", "controls" (by name) and "best", with the metric's "perfect" score.
     """
     return score_learners(
         metric, run.learners, test_sets, {"untrained": run.untrained_learners}, best=best

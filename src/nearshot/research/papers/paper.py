@@ -48,7 +48,8 @@ SizesT_co = TypeVar("SizesT_co", bound=PaperSizes, covariant=True)
 def make_factory(learner_class: type[Learner], task: Task, **settings: Any) -> LearnerFactory:
     """Return a function that takes a seed and builds an untrained `learner_class` for the task.
 
-    `settings` are the fields of the learner's `Spec`, which holds its hyperparameters.
+    `settings` are the fields of the learner's `Spec`, which holds its hyperparameters. The seed is
+    not used, since the training loop seeds PyTorch.
     """
     return lambda seed: learner_class(learner_class.Spec(**settings), task.shape)
 
@@ -135,9 +136,9 @@ class Lab(Generic[SizesT_co]):
     ) -> list[Episode]:
         """Sample an independent batch of `n_prompts` test prompts for each seed.
 
-        Each prompt has `n_context` examples and `n_query` queries. Since seeds do not share
-        prompts, a confidence interval over seeds covers the draw of the prompts too. `n_seeds`
-        defaults to `self.sizes.seeds`.
+        Return a list with one batch for each seed. Each prompt has `n_context` examples and
+        `n_query` queries. Since seeds do not share prompts, a confidence interval over seeds covers
+        the draw of the prompts too. `n_seeds` defaults to `self.sizes.seeds`.
         """
         if not n_seeds:
             n_seeds = self.sizes.seeds

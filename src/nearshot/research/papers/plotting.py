@@ -81,8 +81,9 @@ def plot_trained_curve(
 def plot_trained_bars(axes: Axes, scores_by_name: Mapping[str, Scores], axis_label: str) -> None:
     """Draw a horizontal bar for each trained model's score, with its controls marked on the bar.
 
-    A control is a baseline that has learned nothing, such as a constant or the untrained model. One
-    whose score lies beyond the end of the axis is left out.
+    The keys of `scores_by_name` label the bars, and `axis_label` the axis of scores. A control is a
+    baseline that has learned nothing, such as a constant or the untrained model. The best possible
+    score is marked too, if known. A mark beyond the end of the axis is left out.
     """
     trained = {name: scores["trained"] for name, scores in scores_by_name.items()}
     plot_bars(axes, trained, axis_label)
@@ -96,7 +97,10 @@ def plot_trained_bars(axes: Axes, scores_by_name: Mapping[str, Scores], axis_lab
 def plot_reported(
     axes: Axes, x: ArrayLike, y: ArrayLike, *, y_error: ArrayLike | None = None, colour: str = "k"
 ) -> None:
-    """Draw the values that a paper reports as hollow diamonds, with error bars if given."""
+    """Draw the values that a paper reports as hollow diamonds, with error bars if given.
+
+    The points are (`x`, `y`), and `y_error` is how far each bar reaches above and below its point.
+    """
     axes.plot(x, y, "D", color=colour, mfc="white", ms=4.5, label="reported", zorder=3)
     if y_error is not None:
         axes.errorbar(x, y, y_error, fmt="none", color=colour, lw=0.8)

@@ -81,7 +81,8 @@ def reproduce(
     Returns
     -------
     list of dict
-        The rows of `claims.json`, one for each claim.
+        The rows of `claims.json`, one for each claim, with its "id", "claim", "expected",
+        "measured", "controls" and "verdict".
     """
     paper = load_paper(name)
     class_embeddings = read_embeddings(embeddings) if embeddings else None
@@ -135,7 +136,8 @@ def to_report_row(claim: Claim, scale: Scale[Any]) -> dict[str, str]:
 
     That verdict is lowered unless the trained model beats its controls (baselines that have learned
     nothing). A failure becomes inconclusive if `scale`, the size at which the experiments ran, is
-    too small to refute the claim.
+    too small to refute the claim. The row's keys are "id", "claim", "expected", "measured",
+    "controls" (their scores, as text) and "verdict".
     """
     verdict, controls = claim.judge_against_controls()
     if verdict == "fails" and claim.id in scale.too_small_for:
@@ -169,7 +171,8 @@ def _require_same_settings(
 ) -> None:
     """Raise `InputError` if a setting differs from the one that was saved in `folder`.
 
-    A setting that only one side has is no disagreement.
+    `settings` is compared with `saved_settings`, and `folder` is only named in the message. A
+    setting that only one side has is no disagreement.
     """
     if any(settings.get(key, saved) != saved for key, saved in saved_settings.items()):
         raise InputError(
@@ -180,7 +183,8 @@ def _require_same_settings(
 def _collect_results(paper: Paper[Any], folder: Path, lab: Lab[Any], *, redraw: bool) -> Results:
     """Return every experiment's results from `folder`, first running any that are missing.
 
-    With `redraw` nothing is run, so a missing result raises `InputError`.
+    The results are keyed by experiment, and new ones are saved as `results/<name>.json`. With
+    `redraw` nothing is run, so a missing result raises `InputError`.
     """
     results: Results = {}
     for number, (name, run_experiment) in enumerate(paper.experiments.items(), start=1):
@@ -194,7 +198,10 @@ def _collect_results(paper: Paper[Any], folder: Path, lab: Lab[Any], *, redraw: 
 
 
 def _save_figures(paper: Paper[Any], results: Results, folder: Path) -> list[tuple[bytes, str]]:
-    """Draw the paper's figures into `folder`, and return the PNG and the caption of each."""
+    """Draw the paper's figures into `folder`, and return the PNG and the caption of each.
+
+    Each pair is (PNG bytes, caption). A figure whose drawing function gives None is left out.
+    """
     pictures = []
     with house_style():
         for paper_figure in paper.figures:
@@ -208,7 +215,8 @@ def _save_figures(paper: Paper[Any], results: Results, folder: Path) -> list[tup
 def _read_verdicts_without_controls(folder: Path) -> list[dict[str, str]]:
     """Return the verdicts saved in an output folder of the old format, which has no baselines.
 
-    Such results cannot be judged again, so the user is told that the verdicts are the saved ones.
+    They are the rows of `claims.json`, one for each claim. Such results cannot be judged again, so
+    the user is told that the verdicts are the saved ones.
     """
     notify(WithoutControls(folder, "These are its own verdicts, and nothing is redrawn."))
     return list(_read_json(folder / "claims.json"))
@@ -217,7 +225,8 @@ def _read_verdicts_without_controls(folder: Path) -> list[dict[str, str]]:
 def _archive_results_without_controls(folder: Path) -> None:
     """Move results of the old format into the subfolder `without-controls`, and tell the user.
 
-    That format has no scores of controls (baselines), so the experiments must be run again.
+    The training runs, verdicts, report and settings move too. That format has no scores of controls
+    (baselines), so the experiments must be run again.
     """
     archive = make_folder(folder / "without-controls")
     for name in ("results", "runs", "claims.json", "report.html", "settings.json"):

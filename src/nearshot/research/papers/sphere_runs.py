@@ -48,7 +48,8 @@ def vary_task(task: Sphere, **changes: Any) -> Sphere:
 def make_layer_factory(task: Sphere, **settings: Any) -> Callable[[int], OneLayerAttention]:
     """Return a function that takes a seed and builds one untrained attention layer for the task.
 
-    `settings` are fields of `OneLayerAttention.Spec`, which say how the weights start.
+    `settings` are fields of `OneLayerAttention.Spec`, which say how the weights start. The seed is
+    not used, since the training loop seeds PyTorch.
     """
     return lambda seed: OneLayerAttention(OneLayerAttention.Spec(**settings), task.shape)
 
@@ -90,8 +91,8 @@ def train_layer(
         """Return the metrics that are recorded for the layer at intervals during training.
 
         They are its accuracy on "uniform" prompts (as in training) and on "shifted" ones (whose
-        query lies on an example), its squared error on the latter, the attention's sharpness "xi1",
-        and the penalty "xi2" on the query's attention to itself.
+        query lies on an example), its squared error on the latter ("shifted_error"), the
+        attention's sharpness "xi1", and the penalty "xi2" on the query's attention to itself.
         """
         assert isinstance(learner, OneLayerAttention)
         xi1, xi2 = learner.xi.tolist()
@@ -113,10 +114,10 @@ def summarise_run(
 ) -> dict[str, Any]:
     """Return the training curves and the final scores of a run from `train_layer`, as JSON.
 
-    Each metric that was recorded is under its own name as (seed, step), and those steps are under
-    "steps". The final accuracies are under "final_uniform", for prompts like those of training, and
-    "final_shifted", for prompts whose query lies on an example. `seed_slice` selects the seeds to
-    include, by position.
+    The recorded metrics ("uniform", "shifted", "shifted_error", "xi1" and "xi2") are each
+    (seed, step), and those steps are under "steps". Each seed's final accuracy, beside baselines',
+    is under "final_uniform", for prompts like those of training, and "final_shifted", for prompts
+    whose query lies on an example. `seed_slice` selects the seeds to include, by position.
     """
     summary: dict[str, Any] = {
         name: run.metric_curves(name)[seed_slice] for name in _MONITORED_METRICS

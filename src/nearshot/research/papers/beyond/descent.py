@@ -49,7 +49,7 @@ def _score_regression_by_depth(lab: Lab[BeyondSizes], noise: float) -> dict[int,
     """Train 1, 2 and 4 layers on Gaussian-process regression, and return squared error by depth.
 
     Each layer takes one gradient descent step. `noise` is the standard deviation of the label
-    noise.
+    noise. Each depth's `Scores` lists every seed's error, beside baselines'.
     """
     task = GaussianProcess(noise=noise)
     test_sets = lab.sample_test_sets(task, n_prompts=500, n_context=32, n_query=8)
@@ -74,7 +74,8 @@ def _measure_drift_by_depth(lab: Lab[BeyondSizes]) -> dict[int, list[float]]:
 
     Each layer takes one gradient descent step, on a synthetic task. The drift is the total
     variation distance by which the class probabilities move when the examples' residuals are
-    updated by a linear approximation, instead of being recomputed.
+    updated by a linear approximation, instead of being recomputed. The keys are the numbers of
+    layers.
     """
     task = make_bumps_task(lab)
     run = train_with_defaults(
@@ -117,7 +118,8 @@ def _measure_drift(trained: Learner, layers: int, task: Task, prompts: Episode) 
 def check_when_depth_helps(results: Results) -> Claim:
     """Check that going from one layer to four cuts the error more with clean labels than noisy.
 
-    The error is squared error on Gaussian-process regression, minus the variance of the noise.
+    The error is squared error on Gaussian-process regression, minus the variance of the noise. The
+    share of it that is cut must be at least 0.1 higher at the least noise than at the most.
     """
     errors = results["depth"]["errors"]
     reductions = {}

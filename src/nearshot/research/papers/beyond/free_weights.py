@@ -47,8 +47,8 @@ _REGRESSION_CONTEXT = 40
 def run_free_weights(lab: Lab[BeyondSizes]) -> dict[str, Any]:
     """Train single attention layers with all weights free, and compare them with a gradient step.
 
-    Return, for linear and for softmax attention, the first seed's query-key "matrix", the test
-    "scores", and the layer's similarities to one step of gradient descent "before" and "after"
+    Return, under "linear attention" and "softmax stack", the first seed's query-key "matrix", the
+    test "scores", and the layer's similarities to one step of gradient descent "before" and "after"
     training.
     """
     return {
@@ -149,7 +149,7 @@ def _measure_similarities(
     such a step. "query-key" is the cosine between the layer's query-key matrix and the identity.
     "value path" is `value_cosine`, the caller's measure of how alike their value weights are.
     "predictions" is the share of the variance of `construction`'s outputs on `prompts` that the
-    layer explains.
+    layer explains, and at least 0.
     """
     query_key = torch.as_tensor(free.effective_weights)
     free_predictions = as_predictor(free)(prompts)

@@ -23,9 +23,9 @@ _CANDIDATES_THAT_IGNORE_INPUTS = ("constant", "mean", "recency")
 def run_language_models(lab: Lab[BeyondSizes]) -> dict[str, Any]:
     """Have each language model classify pairs of numbers from examples, and analyse its answers.
 
-    Return, by the model's name, which known algorithm its answers match, its accuracy and its
-    biases. A default model that cannot be used is skipped with a notice. If the user named the
-    model, the error is raised.
+    Return, by the model's name, a JSON analysis that includes the known algorithm that its answers
+    match ("best", or None), its "accuracy" and its "bias". A default model that cannot be used is
+    skipped with a notice. If the user named the model, the error is raised.
     """
     findings_by_model = {}
     for name in lab.language_models or lab.sizes.language_models:
@@ -42,7 +42,8 @@ def check_language_models(results: Results) -> Claim:
     """Check that each language model runs a known learning algorithm, and beats a majority vote.
 
     Its answers on few-shot prompts must match those of a candidate algorithm that uses the inputs,
-    such as 1-NN. A majority vote answers with the commonest label in the prompt.
+    such as 1-NN. A majority vote answers with the commonest label in the prompt. The claim is
+    inconclusive if no model ran.
     """
     findings_by_model = results["language_models"]
     descriptions = [
@@ -83,7 +84,8 @@ def _judge_findings(findings: dict[str, Any]) -> ClaimVerdict:
 
     `findings` compares the model's few-shot answers with those of candidate algorithms. The verdict
     fails unless they match one that uses the inputs, and not just the labels. It then holds if the
-    model's accuracy is clearly above a majority vote's, and is otherwise inconclusive.
+    model's interval for accuracy lies wholly above a majority vote's, and is otherwise
+    inconclusive.
     """
     if findings["best"] is None or findings["best"] in _CANDIDATES_THAT_IGNORE_INPUTS:
         return "fails"

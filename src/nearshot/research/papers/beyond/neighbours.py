@@ -59,8 +59,8 @@ def run_bandwidth(lab: Lab[BeyondSizes]) -> dict[str, Any]:
     """Train one attention layer on smooth labels from a Gaussian process, at each level of noise.
 
     Return, by noise, the attention's sharpness ξ₁ during training ("xi1", as (seed, step)), those
-    "steps", and the final "error". The learning rate is constant, so a ξ₁ that stops growing has
-    stopped by itself.
+    "steps", and each seed's final squared "error", beside baselines'. The learning rate is
+    constant, so a ξ₁ that stops growing has stopped by itself.
     """
     results = {}
     for noise in (0.05, 0.25, 0.5, 1.0):
@@ -96,7 +96,10 @@ def _measure_xi1(learner: Learner) -> dict[str, float]:
 
 
 def _get_final_xi1(run: dict[str, Any]) -> NDArray[np.float64]:
-    """Return each seed's ξ₁, the sharpness of its attention, at the end of training."""
+    """Return each seed's ξ₁, the sharpness of its attention, at the end of training.
+
+    `run` holds ξ₁ under "xi1", as (seed, step).
+    """
     return np.array(run["xi1"])[:, -1]
 
 
@@ -113,7 +116,8 @@ def _compute_late_growth(run: dict[str, Any]) -> NDArray[np.float64]:
 def check_finite_bandwidth(results: Results) -> Claim:
     """Check that, with smooth and noisy labels, the attention's sharpness ξ₁ stops growing.
 
-    It must also end lower with more noise, so that the layer averages over more neighbours.
+    It may grow by at most 15% in the last third of training. It must also end at least 1 lower at
+    the most noise than at the least, so that the layer averages over more neighbours.
     """
     runs = results["bandwidth"]
     final_xi1 = {noise: _get_final_xi1(run) for noise, run in runs.items()}
@@ -162,7 +166,8 @@ def run_assumptions(lab: Lab[BeyondSizes]) -> dict[str, Scores]:
 
     The first is the papers' own task, with balanced classes and inputs on the unit sphere. The
     others have imbalanced classes; normally distributed inputs; and such inputs with a bias on each
-    key that makes the attention depend on Euclidean distance.
+    key that makes the attention depend on Euclidean distance. The keys are "sphere", "imbalanced",
+    "normal inputs" and "normal inputs, key bias". Each holds every seed's score, beside baselines'.
     """
     sphere = Sphere(dim=4)
     normal = Sphere(dim=4, inputs="normal")
@@ -209,7 +214,8 @@ def check_off_the_sphere(results: Results) -> Claim:
     """Check that an attention layer still learns 1-NN when the papers' assumptions are dropped.
 
     One case has imbalanced classes. The other has normally distributed inputs, in place of inputs
-    on the unit sphere.
+    on the unit sphere. In both, agreement with 1-NN, averaged over the two classes, must be at
+    least 0.95.
     """
     scores = results["assumptions"]
     agreements = estimate_trained_scores(scores)
@@ -241,7 +247,9 @@ def draw_assumptions(results: Results) -> Figure:
 def run_vote(lab: Lab[BeyondSizes]) -> dict[str, Scores]:
     """Train several models to predict the mean label of the three nearest examples.
 
-    Return the share of that target's variance that each model misses, by the model's name.
+    The models are attention with 1, 2 or 4 heads, 2 or 4 gradient descent layers, and transformers.
+    Return, by the model's name, the share of that target's variance that each seed misses, beside
+    baselines'.
     """
     task = Sphere(dim=4, neighbours=3)
     runs = {}

@@ -39,8 +39,8 @@ def train_with_defaults(
 
     `build` makes the learner from a seed. The number of steps is `steps` times `lab.sizes.effort`,
     a factor that shortens quick runs. `measure` gives the metrics to record during training.
-    `plan_settings` override fields of the training `Plan`, whose defaults here include a cosine
-    schedule and clipped gradients.
+    `plan_settings` override fields of the training `Plan`, whose defaults here are batches of 32
+    prompts of 16 queries, a cosine schedule, gradients clipped at 1, and 10 reports.
     """
     plan: dict[str, Any] = _DEFAULT_PLAN | plan_settings
     return lab.train(name, build, task, measure=measure, steps=lab.sizes.scale_steps(steps), **plan)

@@ -42,7 +42,11 @@ _N_QUERY = 8
 
 
 class _OppositeHalves(ShiftedTask):
-    """A task whose examples lie high in the first coordinate, and whose queries lie low in it."""
+    """A task whose examples lie high in the first coordinate, and whose queries lie low in it.
+
+    It wraps `task`, draws twice the examples and queries needed, and keeps the half of each that
+    lies on its side. `shift` is not applied.
+    """
 
     def sample(self, batch: int, n_context: int, n_query: int, *, generator: Generator) -> Episode:
         """Sample prompts whose examples have a high first coordinate, and whose queries a low one.
@@ -68,8 +72,8 @@ class _OppositeHalves(ShiftedTask):
 def _make_shifted_tasks(task: Task) -> dict[str, Task]:
     """Return the task itself, and then its versions with shifted queries, by the shift's name.
 
-    The queries are scaled by 1/3, scaled by 3, or drawn from the opposite half of the space to the
-    examples.
+    The keys are "no shift", "3 times as near" (queries scaled by 1/3), "3 times as far" (scaled by
+    3) and "the other half" (examples high in the first coordinate, and queries low).
     """
     return {
         "no shift": task,
@@ -83,8 +87,9 @@ def run_class_shift(lab: Lab[BeyondSizes]) -> dict[str, Any]:
     """Train two classifiers, and test them on queries from another distribution than the examples.
 
     One is an attention layer trained to imitate 1-NN. The other is a transformer trained on classes
-    with linear boundaries. Return, for each model and each shift of the queries, its "scores" and
-    the accuracy of a "reference" algorithm: 1-NN or logistic regression.
+    with linear boundaries. Under "one layer" and "transformer", return the model's "scores" and the
+    accuracy of a "reference" algorithm (1-NN or logistic regression), each by shift of the queries
+    and then by seed.
     """
     sphere_task = Sphere(dim=4, labels="simplex", classes=3)
     layer_run = train_with_defaults(
@@ -125,7 +130,9 @@ def _score_under_shifts(
     """Return the run's "scores" and the "reference" learner's accuracy, under each query shift.
 
     A shift rescales the test queries, or moves them to the opposite half of the space to the
-    examples. `reference` is the ordinary algorithm for the task, such as 1-NN.
+    examples. `reference` is the ordinary algorithm for the task, such as 1-NN. Both entries are
+    keyed by the shift's name, including "no shift", and hold an accuracy for each seed. The run's
+    come with baselines'.
     """
     scores = {}
     reference_accuracies = {}

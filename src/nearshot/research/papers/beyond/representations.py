@@ -36,7 +36,8 @@ def run_encoder_depth(lab: Lab[BeyondSizes]) -> dict[str, Any]:
     """Classify unseen classes of images, from pixels and from two layers of a pretrained encoder.
 
     Return the accuracy of two layers of "attention" and of logistic regression ("linear probe"),
-    each by kind of feature, and the name of the images' "source".
+    each by kind of feature, and the name of the images' "source". If the digits are used and the
+    encoder is unavailable, the only kind is "pixels".
     """
     features_by_name, labels = compute_image_features(lab.images, lab.sizes.image_classes)
     attention_scores = {}
@@ -70,8 +71,9 @@ def run_encoder_depth(lab: Lab[BeyondSizes]) -> dict[str, Any]:
 def check_encoder_does_the_work(results: Results) -> Claim:
     """Check that the same attention layers do far better on the encoder's features than on pixels.
 
-    The features are from the last layer of a pretrained image encoder. The claim is inconclusive if
-    the encoder was unavailable, so that there are only pixels.
+    The features are from the last layer of a pretrained image encoder, and must raise accuracy by
+    at least 0.2. The claim is inconclusive if the encoder was unavailable, so that there are only
+    pixels.
     """
     experiment = results["encoder_depth"]
     scores = experiment["attention"]
@@ -108,8 +110,10 @@ def draw_encoder_depth(results: Results) -> Figure:
 def run_softmax_subspace(lab: Lab[BeyondSizes]) -> dict[str, Any]:
     """Train an MLP together with the attention after it, for linear and for softmax attention.
 
-    The targets depend only on a low-dimensional subspace of the inputs. Return the training curves
-    and final scores from `train_jointly`, by kind of attention.
+    The targets depend only on a low-dimensional subspace of the inputs. Under "linear" and
+    "softmax", return the "steps"; the squared "error" and the "alignment" (the share of the MLP
+    weights' squared norm in that subspace), each as (seed, step); and the final "squared" and
+    "absolute" error beside baselines'.
     """
     results = {}
     for attention in ("linear", "softmax"):

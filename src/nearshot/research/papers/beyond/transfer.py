@@ -76,7 +76,10 @@ def _train_transformer(lab: Lab[BeyondSizes], *, distinct_tasks: int | None) -> 
 
 
 def _sample_test_sets(lab: Lab[BeyondSizes], task: Task) -> list[Episode]:
-    """Sample each seed's test prompts from the task, with as many examples as in training."""
+    """Sample each seed's test prompts from the task, with as many examples as in training.
+
+    Return one batch for each seed, of 500 prompts with 12 examples and 8 queries.
+    """
     return lab.sample_test_sets(task, n_prompts=500, n_context=_N_CONTEXT, n_query=_N_QUERY)
 
 
@@ -151,8 +154,8 @@ def run_task_diversity(lab: Lab[BeyondSizes]) -> dict[str, Any]:
     """Train transformers on pools of distinct regression tasks, of several sizes.
 
     A task is one weight vector of a linear regression. Return the share of variance left
-    unexplained, by pool size, on "new" tasks and on the pool's own ("seen"). "unlimited" holds each
-    seed's share after training with a new task in every prompt.
+    unexplained, on "new" tasks and on the pool's own ("seen"), each by pool size and beside
+    baselines'. "unlimited" holds each seed's share after training with a new task in every prompt.
     """
     new_test_sets = _sample_test_sets(lab, _TASK)
     unlimited_run = _train_transformer(lab, distinct_tasks=None)
@@ -170,8 +173,9 @@ def run_task_diversity(lab: Lab[BeyondSizes]) -> dict[str, Any]:
 def check_task_diversity(results: Results) -> Claim:
     """Check that pretraining on 512 distinct tasks carries over to new ones, and on 8 does not.
 
-    A task is one weight vector of a linear regression. To carry over is to do nearly as well on new
-    tasks as a transformer that was trained with a new task in every prompt.
+    A task is one weight vector of a linear regression. The comparison is with a transformer that
+    was trained with a new task in every prompt. On new tasks, the share of variance missed must be
+    at most 0.02 above its share with 512, and at least 0.1 above with 8.
     """
     on_new = results["task_diversity"]["new"]
     unlimited = results["task_diversity"]["unlimited"]

@@ -47,8 +47,8 @@ def _label_depths(scores_by_depth: dict[str, Scores], only: str | None = None) -
 def check_layer_is_step(results: Results) -> Claim:
     """Check that each attention layer, with hand-set weights, is one step of gradient descent.
 
-    At every depth, the layers' logits must equal those of functional gradient descent on the
-    prompt's examples, with gradients from autograd.
+    At every depth, the layers' logits must be within 1e-9 of those of functional gradient descent
+    on the prompt's examples, with gradients from autograd.
     """
     largest_gap = np.max(list(results["construction"].values()))
     return Claim(
@@ -65,8 +65,8 @@ def check_one_layer_accuracy(results: Results) -> Claim:
 
     Each attention layer is constrained to take one gradient descent step on the prompt's examples.
     "Bumps" is the paper's synthetic classification task. Its classes have random embeddings, whose
-    draw moves the accuracy by more than the tolerance. So the claim is inconclusive unless the user
-    supplied embeddings.
+    draw moves the accuracy by more than the tolerance, which is 0.02 around 0.702. So the claim is
+    inconclusive unless the user supplied embeddings.
     """
     exact = results["depth"]["exact"]
     other_accuracies = results["draws"]["others"]
@@ -98,7 +98,7 @@ def check_depth_helps(results: Results) -> Claim:
     """Check that three constrained layers are more accurate on bumps than one.
 
     Each attention layer is constrained to take one gradient descent step on the prompt's examples.
-    "Bumps" is the paper's synthetic classification task.
+    "Bumps" is the paper's synthetic classification task. The lead must be at least 0.005.
     """
     exact = results["depth"]["exact"]
     return Claim(
@@ -115,7 +115,8 @@ def check_constrained_beats_free(results: Results) -> Claim:
     """Check that, trained on 2,048 prompts, the constrained model beats the free one at each depth.
 
     In the constrained model, each attention layer is a step of gradient descent on the prompt's
-    examples. In the free one, every attention matrix is trained.
+    examples. In the free one, every attention matrix is trained. The lead in accuracy must be at
+    least 0.02.
     """
     exact = results["depth"]["exact"]
     free = results["depth"]["free"]
@@ -137,7 +138,8 @@ def check_free_catches_up(results: Results) -> Claim:
     """Check that the free model matches the constrained one on the largest training set.
 
     In the constrained model, each attention layer is a step of gradient descent on the prompt's
-    examples. In the free one, every attention matrix is trained.
+    examples. In the free one, every attention matrix is trained. Its accuracy may be at most 0.03
+    lower.
     """
     largest_size = list(results["prompt_count"]["free"])[-1]
     exact = results["prompt_count"]["exact"][largest_size]
@@ -158,7 +160,8 @@ def check_linear_approximation(results: Results) -> Claim:
     """Check that the linearised model is nearly as accurate as the exact one, at each depth.
 
     Both take a step of gradient descent in each layer. The exact model recomputes the examples'
-    residuals after each step, and the linearised one updates them by a learned linear map.
+    residuals after each step, and the linearised one updates them by a learned linear map. Its
+    accuracy may be at most 0.03 lower.
     """
     exact = results["depth"]["exact"]
     linearised = results["depth"]["linearised"]
@@ -177,8 +180,8 @@ def check_construction_is_stationary(results: Results) -> Claim:
     """Check that attention layers trained as gradient descent steps are near a stationary point.
 
     The layers are first trained while constrained to take such steps. When all their matrices are
-    then made trainable, the gradient must be small, and further training must barely lower the
-    loss.
+    then made trainable, the gradient's norm must be at most 5% of that before any training, and
+    further training must lower the test loss by at most 2%.
     """
     stationarity = results["stationarity"]
     loss = np.array(stationarity["loss"])
@@ -204,6 +207,7 @@ def check_quadrants(results: Results) -> Claim:
 
     Each attention layer is constrained to take one gradient descent step on the prompt's examples.
     In the quadrants task, each quadrant of the plane favours one class, drawn anew for each prompt.
+    Accuracy must be at least 0.4, where chance is 0.05.
     """
     scores_by_depth = results["quadrants"]
     accuracies = estimate_trained_scores(scores_by_depth)
@@ -243,8 +247,8 @@ def check_images(results: Results) -> Claim:
     """Check that, on unseen classes of images, three layers beat one and match a linear probe.
 
     The layers are of attention, and the probe is logistic regression fitted to each prompt's
-    examples. The claim is inconclusive if the images are so easy that one layer already matches the
-    probe.
+    examples. Three layers must be at least 0.005 more accurate than one, and at most 0.02 below the
+    probe. The claim is inconclusive if the probe leads one layer by under 0.005.
     """
     scores_by_depth = results["images"]["by_depth"]
     probe = results["images"]["probe"]

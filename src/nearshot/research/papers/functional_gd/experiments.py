@@ -135,8 +135,8 @@ def train_classifier(
     """Train classifiers by Adam as the run `name`, recording their loss on validation prompts.
 
     `build` makes the classifier for each seed. `plan_settings` override fields of the training
-    `Plan`, whose defaults suit the paper's main synthetic task. The validation loss is recorded as
-    "validation".
+    `Plan`, whose defaults here are `lab.sizes.steps` steps of cross-entropy, on 2,048 fixed prompts
+    of 125 examples. The validation loss is recorded as "validation".
     """
     defaults = {
         "steps": lab.sizes.steps,
@@ -197,7 +197,8 @@ def _train_and_score_free(
     """Train `layers` attention layers with every matrix trainable, and return their test accuracy.
 
     Training takes `steps` steps on `n_prompts` fixed prompts of "bumps", the paper's synthetic
-    classification task.
+    classification task. Each seed is scored at its checkpoint of least validation loss, beside
+    baselines.
     """
     task = make_bumps_task(lab)
     run = train_classifier(
@@ -224,7 +225,8 @@ def _train_and_score_constrained(
 
     Training is on `n_prompts` fixed prompts of "bumps", the paper's synthetic classification task.
     With `linearised`, the model updates the examples' residuals by a learned linear map after each
-    step, instead of recomputing them.
+    step, instead of recomputing them. Each seed is scored at its checkpoint of least validation
+    loss, beside baselines.
     """
     task = make_bumps_task(lab)
     build = make_constrained_factory(task, layers, linearised=linearised)
@@ -236,8 +238,8 @@ def _train_and_score_constrained(
 def run_construction(lab: Lab[FunctionalGDSizes]) -> dict[str, float]:
     """Compare attention layers, hand-set to do gradient descent, with steps taken by autograd.
 
-    Return the largest gap between the two sets of logits, for each number of layers. Nothing is
-    trained: the class embeddings and step sizes are random.
+    Return the largest gap between the two sets of logits, by the number of layers as a string.
+    Nothing is trained: the class embeddings and step sizes are random.
     """
     task = make_bumps_task(lab)
     sampled = lab.sample_prompts(task, n_prompts=8, n_context=BUMPS_CONTEXT, n_query=4)
@@ -261,8 +263,9 @@ def _descend_by_autograd(constrained: FunctionalGD, prompts: Episode) -> torch.T
     """Return the queries' logits after functional gradient descent, with gradients from autograd.
 
     `constrained` is the attention model that should take the same steps. Only its step sizes and
-    class embeddings are used, so this is an independent check on it. The shape is
-    (prompt, query, class).
+    class embeddings are used, so this is an independent check on it. Each step smooths the
+    examples' gradients by a softmax of the inputs' inner products. Prompts must have
+    `BUMPS_CONTEXT` examples. The shape is (prompt, query, class).
     """
     x = prompts.context.x
     is_true_class = prompts.context.y > 0
@@ -286,7 +289,8 @@ def run_depth(lab: Lab[FunctionalGDSizes]) -> dict[str, Any]:
 
     The task is "bumps", the paper's synthetic classification task. In the "exact" model, each layer
     is constrained to be a step of gradient descent. The "linearised" one is the same, but updates
-    the examples' residuals by a linear approximation. In the "free" one, every matrix is trained.
+    the examples' residuals by a linear approximation, and skips the first depth. In the "free" one,
+    every matrix is trained.
     """
     depths = lab.sizes.depths
     exact = {layers: _train_and_score_constrained(lab, layers) for layers in depths}
@@ -391,8 +395,9 @@ def run_stationarity(lab: Lab[FunctionalGDSizes]) -> dict[str, Any]:
 def _estimate_gradient_norm(lab: Lab[FunctionalGDSizes], learner: Learner, task: Task) -> float:
     """Estimate the norm of the population loss's gradient, in all the learner's parameters.
 
-    Sampling noise would inflate the norm of a sampled gradient. So the squared norm is estimated as
-    the mean inner product between the gradients of different batches, whose noise is independent.
+    The loss is the cross-entropy on prompts from `task`. Sampling noise would inflate the norm of a
+    sampled gradient. So the squared norm is estimated as the mean inner product between the
+    gradients of different batches, whose noise is independent. A negative estimate gives 0.
     """
     learner = copy.deepcopy(learner).float().requires_grad_()
     n_batches = 4 + lab.sizes.test_prompts // 128
@@ -413,6 +418,7 @@ def run_quadrants(lab: Lab[FunctionalGDSizes]) -> dict[int, Scores]:
 
     Each attention layer is constrained to take one gradient descent step on the prompt's examples.
     In the quadrants task, each quadrant of the plane favours one class, drawn anew for each prompt.
+    Only the first three of `lab.sizes.depths` are run.
     """
     task = Quadrants()
     heads = [HeadSpec(kernel="exponential", scale=_QUADRANTS_KERNEL_SCALE)]

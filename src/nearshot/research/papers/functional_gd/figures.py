@@ -57,7 +57,10 @@ def _plot_models(axes: Axes, scores_by_model: dict[str, dict[str, Scores]]) -> N
 
 
 def _plot_accuracy_by_depth(axes: Axes, scores_by_model: dict[str, dict[str, Scores]]) -> None:
-    """Plot each model's accuracy against its number of layers, beside the authors' values."""
+    """Plot each model's accuracy against its number of layers, beside the authors' values.
+
+    `scores_by_model` is keyed by model and then by number of layers. Baselines are drawn too.
+    """
     _plot_models(axes, scores_by_model)
     depths = np.arange(1, 7)
     for model, accuracies in REPORTED_ACCURACY_BY_DEPTH.items():
@@ -69,7 +72,11 @@ def _plot_accuracy_by_depth(axes: Axes, scores_by_model: dict[str, dict[str, Sco
 def _plot_accuracy_by_prompt_count(
     axes: Axes, scores_by_model: dict[str, dict[str, Scores]]
 ) -> None:
-    """Plot two-layer accuracy against the training set's size, beside the authors' values."""
+    """Plot two-layer accuracy against the training set's size, beside the authors' values.
+
+    `scores_by_model` is keyed by model and then by number of training prompts. Baselines are drawn
+    too.
+    """
     _plot_models(axes, scores_by_model)
     two_layers = {model: by_depth[1] for model, by_depth in REPORTED_ACCURACY_BY_DEPTH.items()}
     free_accuracies = [two_layers["free"], _REPORTED_FREE_ACCURACY]
@@ -84,8 +91,8 @@ def _plot_fall_in_loss(axes: Axes, stationarity: dict[str, Any]) -> None:
     """Plot the percentage fall in test loss while all the attention matrices are trained.
 
     That training starts from layers that were already trained as gradient descent steps, so a small
-    fall means that they were near a stationary point. `stationarity` is the result of
-    `run_stationarity`.
+    fall means that they were near a stationary point. `stationarity` holds the "loss" as
+    (seed, step), and those "steps". The fall is from each seed's first loss.
     """
     loss = np.array(stationarity["loss"])
     fall = 100 * (1 - loss / loss[:, :1])

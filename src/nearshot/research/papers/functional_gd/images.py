@@ -116,8 +116,9 @@ def split_by_class(
 ) -> tuple[ClassEpisodes, ClassEpisodes]:
     """Split the classes at random, and return a task to train on and a task of unseen classes.
 
-    About 30% of the classes are unseen, and always enough for a prompt. `features` is (image,
-    feature). It is centred on the mean of the training classes, and scaled to unit length.
+    About 30% of the classes are unseen, and at least the 5 that a prompt needs. `labels` holds each
+    image's class index, and `features` is (image, feature). Each row is centred on the mean of the
+    training classes, and scaled to unit length.
     """
     classes = torch.randperm(int(labels.max()) + 1, generator=make_generator(seed))
     n_unseen = max(_CLASSES_PER_PROMPT, round(_UNSEEN_SHARE * len(classes)))
@@ -146,9 +147,10 @@ def compute_image_features(
     """Return features for a few images of each class, by kind of feature, and the images' classes.
 
     The images come from `folder`, which has a subfolder for each class, or else are scikit-learn's
-    digits. At most `max_classes` classes are used. The kinds are "pixels", and the "middle layer"
-    and "last layer" of a pretrained image encoder; each is (image, feature). If the encoder is
-    unavailable, a `folder` raises an error, while digits get only "pixels" and the user is told.
+    digits. At most `max_classes` classes are used, with the first 15 images of each. The kinds are
+    "pixels", and the "middle layer" and "last layer" of a pretrained image encoder; each is (image,
+    feature). If the encoder is unavailable, a `folder` raises an error, while digits get only
+    "pixels" and the user is told.
     """
     sources: Any  # Paths, or an array of the digits' pixels.
     if folder:
@@ -186,7 +188,8 @@ def compute_image_features(
 def _list_images_by_class(folder: Path) -> tuple[list[Path], Tensor]:
     """Return the paths of a folder's images, and the index of each one's class (its subfolder).
 
-    A class with too few images for a prompt is left out. Raise `InputError` if too few remain.
+    A class with fewer than the 15 images that a prompt needs is left out, as is an image in no
+    subfolder. Raise `InputError` if fewer than 10 classes remain.
     """
     paths = list_images(folder)
     names = np.array([name or "" for name in label_by_subfolder(folder, paths)])

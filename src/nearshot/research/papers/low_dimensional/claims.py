@@ -54,20 +54,27 @@ def _select_rank_two(results_by_problem: dict[str, Any]) -> dict[str, Any]:
 
 
 def _get_errors_at_training_length(risks: RiskByLength) -> list[float]:
-    """Return each seed's squared error on prompts of the training length, N = 128."""
+    """Return each seed's squared error on prompts of the training length, N = 128.
+
+    `risks` maps each prompt length, as a string, to every seed's "squared" and "absolute" error.
+    """
     return risks[str(TRAINING_CONTEXT)]["squared"]
 
 
 def get_longest_length(risks: RiskByLength) -> int:
-    """Return the longest prompt length at which the errors were measured."""
+    """Return the longest prompt length at which the errors were measured.
+
+    `risks` is keyed by prompt length in rising order, so this is its last key.
+    """
     return int(list(risks)[-1])
 
 
 def compute_length_needed(risks: RiskByLength) -> NDArray[np.float64]:
     """Return, for each seed, the prompt length at which squared error falls to `TARGET_ERROR`.
 
-    It is interpolated between the lengths tried, with both axes logarithmic. It is infinite if the
-    error never falls so far, and is the shortest length if the error is already lower there.
+    `risks` holds each seed's errors by prompt length. The length is interpolated between the
+    lengths tried, with both axes logarithmic. It is infinite if the error never falls so far, and
+    is the shortest length if the error is already lower there.
     """
     log_lengths = np.log([float(length) for length in risks])
     log_errors_by_seed = np.log([risk["squared"] for risk in risks.values()]).T
@@ -97,8 +104,9 @@ def _format_length_needed(risks: RiskByLength) -> str:
 def _judge_independence_of_dim(risks_by_dim: dict[str, RiskByLength]) -> ClaimVerdict:
     """Judge whether the prompt length needed less than doubles from input dimension 16 to 64.
 
-    The length needed is the number of examples at which squared error falls to `TARGET_ERROR`. The
-    verdict is inconclusive if either dimension was not run, and fails if either never reaches that
+    `risks_by_dim` holds the errors by prompt length, under keys such as "d = 16". The length needed
+    is the number of examples at which squared error falls to `TARGET_ERROR`. The verdict is
+    inconclusive if either dimension was not run, and fails if any seed of either never reaches that
     error.
     """
     if _SMALL_DIM not in risks_by_dim or _LARGE_DIM not in risks_by_dim:
@@ -138,7 +146,8 @@ def check_independent_of_dimension(results: Results) -> Claim:
 
     The targets depend only on a subspace of rank r, within d input dimensions. The length needed is
     the number of examples at which the paper's pretrained model (an MLP, then linear attention)
-    reaches a squared error of `TARGET_ERROR`.
+    reaches a squared error of `TARGET_ERROR`. It must at least double from r = 2 to 4, and less
+    than double from d = 16 to 64.
     """
     runs = results["algorithm_one"]
     risks_by_problem = select_field(runs, "risk")
@@ -192,6 +201,7 @@ def check_baselines_depend_on_dimension(results: Results) -> Claim:
     """Check that each baseline has a higher error with 64 input dimensions than with 16.
 
     The baselines are kernel ridge and a two-layer network, which learn from each prompt alone.
+    Squared error with 128 examples must rise by at least 0.1.
     """
     baselines = _select_rank_two(results["baselines"])
     descriptions = []

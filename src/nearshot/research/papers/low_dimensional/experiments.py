@@ -103,7 +103,11 @@ def _sample_test_sets(
 def _measure_risk(
     lab: Lab[SizesWithTestPrompts], task: SingleIndex, learners: Sequence[Learner], n_context: int
 ) -> Risk:
-    """Return each seed's mean squared and absolute error, on test prompts of length `n_context`."""
+    """Return each seed's mean squared and absolute error, on test prompts of length `n_context`.
+
+    `learners` has one learner for each seed. The keys are "squared" and "absolute", and each list
+    has one error for each learner.
+    """
     test_sets = _sample_test_sets(lab, task, n_context)
     # Transformers have fewer seeds than there are test sets.
     errors = [
@@ -139,9 +143,10 @@ def run_algorithm_one(lab: Lab[LowDimensionalSizes]) -> dict[str, Any]:
     """Pretrain an MLP followed by linear attention, by the paper's Algorithm 1.
 
     That takes one gradient step on the MLP, and then fits the attention by ridge regression.
-    Results are by input dimension and by the rank of the subspace that the targets depend on. They
-    hold the share of the MLP weights' squared norm in that subspace "before" and "after", the test
-    errors by prompt length ("risk"), and the "squared" and "absolute" error beside baselines'.
+    Results are under keys such as "d = 32, r = 2": the input dimension, and the rank of the
+    subspace that the targets depend on. They hold the share of the MLP weights' squared norm in
+    that subspace "before" and "after", the test errors by prompt length ("risk"), and the "squared"
+    and "absolute" error beside baselines'.
     """
     results = {}
     for dim, rank in lab.sizes.problems:
@@ -190,7 +195,8 @@ def run_baselines(lab: Lab[LowDimensionalSizes]) -> dict[str, Any]:
     """Test kernel ridge and a two-layer network, which learn from each prompt alone.
 
     Return their test errors by problem (the inputs' dimension, and the rank of the subspace that
-    the targets depend on), then by method, then by prompt length.
+    the targets depend on), then by method, then by prompt length. Each length holds every seed's
+    mean "squared" and "absolute" error, for the settings that did best on validation prompts.
     """
     results = {}
     for dim, rank in lab.sizes.problems:
@@ -209,7 +215,9 @@ def _tune_and_test(
 ) -> dict[int, Risk]:
     """Return, by prompt length, the test errors of the best baseline from `iter_candidates`.
 
-    The best is chosen afresh for each length, on validation prompts of its own.
+    `iter_candidates(task)` yields the learners to compare. For each length, the one with the least
+    squared error on validation prompts is tested. Its mean "squared" and "absolute" errors are
+    listed for each seed's test prompts.
     """
     risks = {}
     for n_context in lab.sizes.baseline_lengths:
@@ -283,8 +291,10 @@ def train_jointly(
 def run_joint_training(lab: Lab[LowDimensionalSizes]) -> dict[str, Any]:
     """Train an MLP and the attention after it together, by many steps of SGD.
 
-    The task is regression on targets that depend on 2 directions in 32 dimensions. Return the
-    training curves and final scores from `train_jointly`.
+    The task is regression on targets that depend on a subspace of rank 2 in 32 dimensions. Return
+    the "steps"; the squared "error" and the "alignment" (the share of the MLP weights' squared norm
+    in that subspace), each as (seed, step); and the final "squared" and "absolute" error beside
+    baselines'.
     """
     return train_jointly(
         lab,
@@ -302,8 +312,9 @@ def run_joint_training(lab: Lab[LowDimensionalSizes]) -> dict[str, Any]:
 def run_plain_transformer(lab: Lab[LowDimensionalSizes]) -> dict[str, Any]:
     """Train a two-layer transformer with no MLP before its first attention, and return its errors.
 
-    The test errors are by input dimension. The first attention sees the raw tokens, so the model
-    needs the second layer to use any learned features.
+    Under keys such as "d = 32, r = 2", for input dimension d, the results hold the test errors by
+    prompt length ("risk"), and the "squared" and "absolute" error beside baselines'. The first
+    attention sees the raw tokens, so the model needs the second layer to use any learned features.
     """
     return _train_transformers(lab, "plain", layers=2, first_mlp=False)
 
@@ -311,7 +322,9 @@ def run_plain_transformer(lab: Lab[LowDimensionalSizes]) -> dict[str, Any]:
 def run_transformer_with_mlp(lab: Lab[LowDimensionalSizes]) -> dict[str, Any]:
     """Train a one-layer transformer that starts with an MLP, and return its test errors.
 
-    It is trained and tested at each of the input dimensions in `lab.sizes.transformer_dims`.
+    It is trained and tested at each of the input dimensions in `lab.sizes.transformer_dims`. Under
+    keys such as "d = 32, r = 2", for input dimension d, the results hold the test errors by prompt
+    length ("risk"), and the "squared" and "absolute" error beside baselines'.
     """
     return _train_transformers(lab, "mlp", layers=1)
 
@@ -321,9 +334,10 @@ def _train_transformers(
 ) -> dict[str, Any]:
     """Train a transformer at each input dimension, and return its test errors.
 
-    `settings` are fields of `Transformer.Spec`, and `variant` goes into the names of the saved
-    runs. Under keys such as "d = 32, r = 2", the results hold the errors at each prompt length up
-    to the longest in training ("risk"), and the "squared" and "absolute" error beside baselines'.
+    At most three seeds are trained. `settings` are fields of `Transformer.Spec`, and `variant` goes
+    into the names of the saved runs. Under keys such as "d = 32, r = 2", the results hold the
+    errors at each prompt length up to the longest in training ("risk"), and the "squared" and
+    "absolute" error beside baselines'.
     """
     lengths = [n for n in lab.sizes.lengths if n <= TRAINING_CONTEXT]
     results = {}

@@ -112,9 +112,9 @@ def draw_length_needed(results: Results) -> Figure:
 def _plot_length_needed(axes: Axes, results: Results, problems_by_x: dict[int, str]) -> None:
     """Plot log₂ of the prompt length at which each method's squared error falls to `TARGET_ERROR`.
 
-    `problems_by_x` maps each position on the x axis to the key of its results, such as
-    "d = 32, r = 2". A method that never reached that error gets a triangle at the longest length
-    tried.
+    `problems_by_x` maps each position on the x axis to the key of its results, such as "d = 32, r =
+    2". A method that never reached that error, in one seed or more, gets a triangle at the longest
+    length tried.
     """
     curves: dict[tuple[str, str], dict[int, NDArray[np.float64]]] = defaultdict(dict)
     for x, problem in problems_by_x.items():
@@ -160,7 +160,8 @@ def _plot_alignment_around_step(axes: Axes, runs_by_problem: dict[str, Any]) -> 
 
     Alignment is the share of the MLP weights' squared norm that lies in the subspace of the inputs
     that the targets depend on. A problem is a choice of the inputs' dimension and that subspace's
-    rank.
+    rank. `runs_by_problem` lists each seed's alignment under "before" and "after", and the means
+    are drawn with 95% error bars.
     """
     positions = np.arange(len(runs_by_problem))
     for moment, label, colour in (

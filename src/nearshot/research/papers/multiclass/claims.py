@@ -36,7 +36,8 @@ _STUCK_ACCURACY = 0.9
 def check_scaling_identity(results: Results) -> Claim:
     """Check that the loss with K classes is (K − 1)/K times that with two, at the same weights.
 
-    The model is one attention layer, and the two-class task has the labels ±1.
+    The model is one attention layer, and the two-class task has the labels ±1. The measured ratio
+    must be within 0.02 of (K − 1)/K, for every K and setting of the weights tried.
     """
     gaps = []
     for ratios_by_classes in results["scaling"].values():
@@ -56,8 +57,9 @@ def check_scaling_identity(results: Results) -> Claim:
 def check_convergence(results: Results) -> Claim:
     """Check that accuracy on shifted prompts reaches 1, and more slowly when prompts are longer.
 
-    In a shifted prompt, unlike in training, the query lies on an example and no other is near.
-    "More slowly" means a lower mean accuracy over the course of training.
+    In a shifted prompt, unlike in training, the query lies on an example and no other is near. To
+    reach 1 is to end at 0.99 or more. "More slowly" means a lower mean accuracy over the course of
+    training.
     """
     runs = results["convergence"]
     scores = select_field(runs, "final_shifted", prefix="N = ")
@@ -83,7 +85,8 @@ def check_shift(results: Results) -> Claim:
     """Check that final accuracy is 1 on shifted prompts, but stays below 1 on uniform ones.
 
     Uniform prompts are those of training, with all points uniform on the sphere. In a shifted
-    prompt, unlike in training, the query lies on an example and no other is near.
+    prompt, unlike in training, the query lies on an example and no other is near. Accuracy must be
+    at least 0.995 on shifted prompts and at most 0.99 on uniform ones, for each number of classes.
     """
     shifted_scores = select_field(results["shift"], "final_shifted", prefix="K = ")
     uniform_scores = select_field(results["shift"], "final_uniform", prefix="K = ")
@@ -104,7 +107,8 @@ def check_shift(results: Results) -> Claim:
 def check_class_count(results: Results) -> Claim:
     """Check that accuracy on shifted prompts reaches 1 for every number of classes tried.
 
-    In a shifted prompt, unlike in training, the query lies on an example and no other is near.
+    In a shifted prompt, unlike in training, the query lies on an example and no other is near. An
+    accuracy of 0.995 counts as 1.
     """
     scores = select_field(results["class_count"], "final_shifted", prefix="K = ")
     accuracies = estimate_trained_scores(scores)
@@ -121,8 +125,9 @@ def check_class_count(results: Results) -> Claim:
 def check_noisy_start(results: Results) -> Claim:
     """Check that training survives noise of 1 in the starting weights, but not of 2 or 3.
 
-    The noise is normal, with those standard deviations. To survive is to end at least 99% accurate
-    on prompts whose query lies on an example.
+    The noise is normal, with those standard deviations. Final accuracy, on prompts whose query lies
+    on an example, must be at least 0.99 with noise of 1, at most 0.9 with 2, and at most 0.7 with
+    3.
     """
     scores_by_noise = results["noisy_start"]
     accuracies = estimate_trained_scores(scores_by_noise)
@@ -152,8 +157,8 @@ def check_noisy_start(results: Results) -> Claim:
 def check_losses(results: Results) -> Claim:
     """Check that each training loss gives the paper's reported accuracy on uniform prompts.
 
-    The losses are the square loss, cross-entropy and squentropy. Uniform prompts are those of
-    training, with all points uniform on the sphere.
+    The losses are the square loss, cross-entropy and squentropy, and each must come within 0.03.
+    Uniform prompts are those of training, with all points uniform on the sphere.
     """
     scores = select_field(results["losses"], "final_uniform")
     accuracies = estimate_trained_scores(scores)
@@ -174,7 +179,8 @@ def check_argmax_beats_rounding(results: Results) -> Claim:
     """Check that, with 10 classes, taking an argmax is more accurate than rounding.
 
     For the argmax, the attention layer's labels are centred one-hot vectors. For rounding, they are
-    the whole numbers 1 to 10, and the output is rounded to the nearest.
+    the whole numbers 1 to 10, and the output is rounded to the nearest. The argmax must lead by at
+    least 0.01.
     """
     argmax = results["heads"]["argmax"]["10"]
     rounding = results["heads"]["rounding"]["10"]
@@ -209,7 +215,8 @@ def check_certificate(results: Results) -> Claim:
     """Check that our certificate of the 1-NN label is never wrong, and covers most prompts.
 
     The certificate is a test that the nearest example is closer than any of another class, by a
-    margin that proves that the attention layer predicts its label.
+    margin that proves that the attention layer predicts its label. It must cover over half of the
+    prompts at the sharpest attention tried.
     """
     bounds = results["bounds"]
     n_wrong = sum(bounds["certified_but_wrong"])

@@ -91,7 +91,7 @@ def _make_plan(
 
     The run takes `paper_steps` / `speed_up` steps, at `speed_up` times the paper's learning rate,
     which follows the same gradient flow. It has `n_seeds` seeds, or `lab.sizes.most_seeds` if that
-    is fewer.
+    is fewer. The keys are "steps", "learning_rate" and "seeds" (a tuple).
     """
     return {
         "steps": paper_steps // speed_up,
@@ -111,7 +111,9 @@ def _train_and_summarise(
     """Train an attention layer to imitate 1-NN, and return its training curves and final scores.
 
     The run is saved under `name`. Each prompt has `n_context` examples from `n_classes` classes,
-    and `plan_settings` are fields of the training `Plan`.
+    and `plan_settings` are fields of the training `Plan`. The result holds the recorded "steps",
+    each metric's curve as (seed, step), and the final accuracies ("final_uniform" and
+    "final_shifted").
     """
     task = _make_task(n_classes)
     build = make_layer_factory(task)
@@ -195,9 +197,9 @@ def run_class_count(lab: Lab[MulticlassSizes]) -> dict[int, Any]:
 def run_noisy_start(lab: Lab[MulticlassSizes]) -> dict[int, Any]:
     """Train an attention layer to imitate 1-NN, with noise added to its starting weights.
 
-    Return, by the noise's standard deviation, the final accuracy on prompts whose query lies on an
-    example. All the noise levels train side by side in one run: a seed's level is the seed modulo
-    the number of levels.
+    Return, by the noise's standard deviation, each seed's final accuracy on prompts whose query
+    lies on an example, beside baselines'. All the noise levels train side by side in one run: a
+    seed's level is the seed modulo the number of levels.
     """
     task = _make_task(N_CLASSES)
     n_levels = len(START_NOISES)
@@ -235,8 +237,8 @@ def run_decoders(lab: Lab[MulticlassSizes]) -> dict[str, Any]:
     """Compare two ways to read a class from the output of an attention layer with fixed weights.
 
     In "argmax", labels are centred one-hot vectors, and the largest output wins. In "rounding",
-    labels are whole numbers, and the output is rounded. Return each way's accuracy on four batches
-    of prompts, by the number of classes.
+    labels are whole numbers, and the output is rounded. Return, by way and then by number of
+    classes, the accuracy on each of four batches of prompts.
     """
     xi = (10, 15)
     argmax_accuracies: dict[int, list[float]] = defaultdict(list)
@@ -271,8 +273,11 @@ def run_bounds(lab: Lab[MulticlassSizes]) -> dict[str, Any]:
     and the mean bound at the ratio ξ₂/ξ₁ that the paper claims ("claimed_error", "claimed_bound")
     and at the one that training reaches ("trained_error", "trained_bound"), on prompts whose query
     lies on an example. "bound_broken" counts the prompts above their bound, with two entries for
-    each ξ₁, one for each ratio. The other lists are the results of `_measure_proofs`, on prompts
-    like those of training.
+    each ξ₁, one for each ratio.
+
+    On prompts like those of training, "right" is the share that get the 1-NN label. "certified" and
+    "published" are the shares for which our test and the paper's bound prove it, and
+    "certified_but_wrong" counts our test's mistakes.
     """
     task = _make_task(N_CLASSES)
     shifted = lab.sample_prompts(make_shifted_task(task), n_prompts=2000, n_context=N_CONTEXT)
@@ -303,11 +308,12 @@ def _measure_proofs(
 ) -> dict[str, float]:
     """Measure how often an attention layer gives the 1-NN label, and how often that is provable.
 
-    `xi1` is the sharpness of the attention. `prompt_margins` holds how much farther each query is
-    from another class than from its nearest example, in squared distance. Return the share of
-    prompts that get the 1-NN label ("right"), and the shares for which that is proved by our test
-    of the margin ("certified") and by the paper's error bound ("published"). "certified_but_wrong"
-    counts the prompts that pass our test yet get another label.
+    `xi1` is the sharpness of the attention, and the penalty on the query's attention to itself is
+    0.9 times that. `prompt_margins` holds how much farther each query is from another class than
+    from its nearest example, in squared distance. Return the share of prompts that get the 1-NN
+    label ("right"), and the shares for which that is proved by our test of the margin ("certified")
+    and by the paper's error bound ("published"). "certified_but_wrong" counts the prompts that pass
+    our test yet get another label.
     """
     xi2 = _TRAINED_XI_RATIO * xi1
     predicted = decode_by_argmax(compute_outputs(build_diagonal_layer(task, xi1, xi2), prompts))

@@ -85,7 +85,8 @@ def draw_identities(results: Results) -> Figure:
 def _plot_loss_ratios(axes: Axes, ratios_by_point: dict[str, Any]) -> None:
     """Plot the ratio of the K-class loss to the binary loss against K, with the theory's (K − 1)/K.
 
-    `ratios_by_point` holds the measured ratios for each setting of the attention layer's weights.
+    `ratios_by_point` is keyed by the attention layer's weights and then by K, and lists each
+    batch's ratio. Their mean is plotted.
     """
     classes = np.linspace(2, 10)
     axes.plot(classes, (classes - 1) / classes, "k", lw=0.8, label="(K − 1)/K")

@@ -28,8 +28,8 @@ _MIN_UNIFORM_AGREEMENT = 0.97
 def check_sgd_learns_1nn(results: Results) -> Claim:
     """Check that an attention layer, trained by SGD from random weights, agrees with 1-NN.
 
-    The test prompts are uniform on the sphere, as in training. It must hold at each prompt length N
-    and input dimension d.
+    The test prompts are uniform on the sphere, as in training. Agreement must be at least 0.97 at
+    each prompt length N and input dimension d.
     """
     scores = select_field(results["random_start"], "final_uniform")
     agreements = estimate_trained_scores(scores)
@@ -46,7 +46,7 @@ def check_sgd_learns_1nn(results: Results) -> Claim:
 def check_adam_learns_1nn(results: Results) -> Claim:
     """Check that an attention layer, trained by Adam on fresh prompts, agrees with 1-NN.
 
-    The test prompts are uniform on the sphere, as in training.
+    The test prompts are uniform on the sphere, as in training. Agreement must be at least 0.97.
     """
     scores = results["adam"]["final_uniform"]
     agreement = Estimate.from_samples(scores["trained"])
@@ -63,8 +63,8 @@ def check_adam_learns_1nn(results: Results) -> Claim:
 def check_shifted_agreement(results: Results) -> Claim:
     """Check that a layer trained by SGD from random weights agrees with 1-NN on shifted prompts.
 
-    In a shifted prompt, unlike in training, the query lies on an example and no other is near. It
-    must hold at each prompt length N and input dimension d.
+    In a shifted prompt, unlike in training, the query lies on an example and no other is near.
+    Agreement must be at least 0.999 at each prompt length N and input dimension d.
     """
     runs = results["random_start"]
     scores = select_field(runs, "final_shifted")
@@ -86,8 +86,8 @@ def check_shifted_error_rate(results: Results) -> Claim:
     """Check that the error on shifted prompts falls at least as fast as a power of the step t.
 
     In a shifted prompt, unlike in training, the query lies on an example and no other is near. The
-    rate is measured late in SGD, and late in the gradient flow that models it. The paper gives an
-    upper bound, so a fall that is faster than any power bears it out.
+    slope of log squared error on log t must be under −0.1 over the last decade of SGD's steps, and
+    in each of the last four decades of the gradient flow that models it.
     """
     run = results["paper_start"]["exact"]
     steps = np.array(run["steps"])
@@ -128,8 +128,8 @@ def check_family_is_invariant(results: Results) -> Claim:
     """Check that gradient descent keeps the attention matrix W in the form diag(ξ₁I, 0, −ξ₂).
 
     ξ₁ is the attention's sharpness, and ξ₂ the penalty on the query's attention to itself. Each
-    entry of the gradient on sampled prompts must match, within sampling noise, the exact gradient
-    of that form.
+    entry of the gradient on sampled prompts must match, within 4.5 standard errors, the exact
+    gradient of that form.
     """
     largest_gap = max(results["family"].values())
     return Claim(
@@ -177,8 +177,8 @@ def check_loss_is_not_convex(results: Results) -> Claim:
     """Check that the attention layer's expected loss is not convex in its weights ξ₁ and ξ₂.
 
     ξ₁ is the attention's sharpness, and ξ₂ the penalty on the query's attention to itself.
-    Somewhere on a grid of the two, the loss must lie above the mean of its neighbours on either
-    side.
+    Somewhere on a grid of the two, the loss must lie over 0.0001 above the mean of its neighbours
+    on either side.
     """
     loss = np.array(results["landscape"]["loss"])
     # A midpoint's height above its chord is minus half the second difference.
@@ -196,7 +196,8 @@ def check_loss_rate(results: Results) -> Claim:
     """Check that the expected loss falls at least as fast as 1/log t, late in training.
 
     t is the step. Training is modelled by the gradient flow that starts with a penalty of σ = 50 on
-    the query's attention to itself.
+    the query's attention to itself. Loss × log t must fall throughout the last four decades of
+    steps.
     """
     steps = np.array(results["long_flow"]["steps"])
     loss = np.array(results["long_flow"]["50"]["loss"])

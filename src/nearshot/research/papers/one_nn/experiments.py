@@ -66,9 +66,9 @@ class OneNNSizes(Settings):
 def run_random_start(lab: Lab[OneNNSizes]) -> dict[str, Any]:
     """Train an attention layer to imitate 1-NN, by SGD on 10,000 prompts from random weights.
 
-    Return the training curves and final scores for each prompt length N and input dimension d.
-    "normal_error" adds each seed's squared error on prompts whose query lies on an example, and
-    whose labels are drawn from a normal distribution in place of ±1.
+    Return the training curves and final scores, under keys such as "N = 16, d = 8" for each prompt
+    length N and input dimension d. "normal_error" adds each seed's squared error on prompts whose
+    query lies on an example, and whose labels are drawn from a normal distribution in place of ±1.
     """
     results = {}
     for n_context, dim in product(lab.sizes.lengths, lab.sizes.dims):
@@ -96,8 +96,8 @@ def run_random_start(lab: Lab[OneNNSizes]) -> dict[str, Any]:
 def run_adam(lab: Lab[OneNNSizes]) -> dict[str, Any]:
     """Train an attention layer to imitate 1-NN, by Adam on fresh prompts from random weights.
 
-    Return the training curves and final scores, with the first seed's final attention matrix under
-    "weight".
+    Return the recorded "steps", each metric's curve as (seed, step), and the final accuracies
+    ("final_uniform" and "final_shifted"). "weight" adds the first seed's final attention matrix.
     """
     task = Sphere(dim=DIM)
     run = train_layer(
@@ -117,9 +117,9 @@ def run_paper_start(lab: Lab[OneNNSizes]) -> dict[str, Any]:
     """Train an attention layer by SGD from the paper's starting weights, and predict its path.
 
     Return the training curves and final scores from that start ("exact") and from the same with
-    noise added ("noisy"). "flow" holds what gradient flow on the expected loss predicts at the same
-    steps, for ξ₁, the attention's sharpness, and ξ₂, the penalty on the query's attention to
-    itself.
+    noise added ("noisy"). "flow" holds what gradient flow on the expected loss predicts, as a pair
+    for each recorded step: ξ₁, the attention's sharpness, and ξ₂, the penalty on the query's
+    attention to itself.
     """
     task = Sphere(dim=DIM)
     results = {}
@@ -144,9 +144,9 @@ def run_family_gradient(lab: Lab[OneNNSizes]) -> dict[str, float]:
     """Compare sampled and exact gradients of the loss, at three attention matrices.
 
     Each matrix has the form diag(ξ₁I, 0, −ξ₂). ξ₁ is the attention's sharpness, and ξ₂ the penalty
-    on the query's attention to itself. Return, for each (ξ₁, ξ₂), the largest gap in any entry, in
-    standard errors. The exact gradient has the same form, so small gaps mean that gradient descent
-    keeps that form.
+    on the query's attention to itself. Return, under each (ξ₁, ξ₂) as a string, the largest gap in
+    any entry, in standard errors. The exact gradient has the same form, so small gaps mean that
+    gradient descent keeps that form.
     """
     task = Sphere(dim=DIM)
     largest_gaps = {}
@@ -193,9 +193,10 @@ def run_long_flow(lab: Lab[OneNNSizes]) -> dict[str, Any]:
     """Model a layer's training by gradient flow, for far more steps than SGD could take.
 
     The flow moves ξ₁, the attention's sharpness, and ξ₂, the penalty on the query's attention to
-    itself. It starts from ξ₁ = 0 and ξ₂ = σ, for σ = 3 and 50. Return the steps, which are spaced
-    logarithmically; the least σ for which the paper claims ξ₁ ≤ (7/15)ξ₂; and under each σ, the
-    path of (ξ₁, ξ₂), its expected loss, and its error on prompts whose query lies on an example.
+    itself. It starts from ξ₁ = 0 and ξ₂ = σ, for σ = 3 and 50. Return the "steps", which are spaced
+    logarithmically; the least σ for which the paper claims ξ₁ ≤ (7/15)ξ₂ ("least_sigma"); and under
+    "3" and "50", each step's (ξ₁, ξ₂) ("xi"), expected "loss", and squared error on prompts whose
+    query lies on an example ("shifted_error").
     """
     steps = np.logspace(0, math.log10(lab.sizes.last_flow_step), num=46)
     results: dict[str, Any] = {"steps": steps.tolist(), "least_sigma": _compute_least_sigma()}
@@ -215,7 +216,8 @@ def _compute_least_sigma() -> float:
     """Return σ, the least starting value of ξ₂ for which the paper claims ξ₁ ≤ (7/15)ξ₂.
 
     ξ₁ is the attention's sharpness, and ξ₂ the penalty on the query's attention to itself. The
-    claim is that the inequality holds throughout training.
+    claim is that the inequality holds throughout training. σ is 3·log(2N⁴d/a), where a =
+    (2N√d)^(−2/(d − 3)), for N = 16 examples in d = 8 dimensions.
     """
     a = (2 * N_CONTEXT * math.sqrt(DIM)) ** (-2 / (DIM - 3))
     return 3 * math.log(2 * N_CONTEXT**4 * DIM / a)

@@ -46,8 +46,9 @@ def _plot_log_shifted_error(
 ) -> None:
     """Plot log₁₀ of a run's squared error on shifted prompts, against the training step.
 
-    In a shifted prompt, unlike in training, the query lies on an example and no other is near. Step
-    0 is left out, since it has no place on a logarithmic axis.
+    In a shifted prompt, unlike in training, the query lies on an example and no other is near.
+    `run` holds "shifted_error" as (seed, step), which is drawn as a mean with a band. Step 0 is
+    left out, since it has no place on a logarithmic axis.
     """
     log_errors = np.log10(run["shifted_error"])
     plot_band(axes, run["steps"][1:], log_errors[:, 1:], label, color=colour)
