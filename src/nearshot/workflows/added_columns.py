@@ -58,7 +58,7 @@ class ColumnRenamed(Notice):
 
 
 def folded_cells(frame: pl.DataFrame, column: str) -> NDArray[np.object_]:
-    """Return a column's cells as text that ignores case and spacing, or all "" if it is absent."""
+    """Return a column's cells as text with case and spacing normalised, or all "" if absent."""
     cells = format_cells(frame[column]) if column in frame.columns else [""] * len(frame)
     folded = {cell: fold_case(cell) for cell in set(cells)}
     return np.array([folded[cell] for cell in cells], dtype=object)
@@ -68,7 +68,8 @@ def is_filled_file(frame: pl.DataFrame) -> bool:
     """Return whether the frame is a filled file: one whose target holds earlier predictions.
 
     Such a file has a column "source" that says "given" or "predicted" for each row. Many tables
-    have a "source" of their own, so most of its cells must be those words.
+    have a "source" of their own, so at least half of its filled cells must be those words. There
+    must also be a column "prediction", or a row that says "predicted".
     """
     if SOURCE not in frame.columns or not _mostly_holds(frame, SOURCE, GIVEN, PREDICTED):
         return False
@@ -99,8 +100,9 @@ def find_earlier_output_columns(frame: pl.DataFrame) -> list[str]:
 def find_non_feature_columns(frame: pl.DataFrame) -> list[str]:
     """Return the names of the columns that an earlier run added, which a model must not read.
 
-    This needs less evidence than `find_earlier_output_columns`, since it must work even if the user
-    has deleted some of the added columns. It also includes the column "picked".
+    The user may have deleted some, so one distinctive name, such as "prediction" or "familiarity",
+    is enough for all the columns that look like nearshot's to count. Nearshot's column "picked" is
+    included too.
     """
     candidates = _find_output_like_columns(frame)
     are_added = any(name.startswith((*_DISTINCTIVE_PREFIXES, SOURCE)) for name in candidates)

@@ -123,7 +123,8 @@ class PredictionAggregator:
     def observe(self, predicted: PredictedRows) -> None:
         """Count a predicted batch's blank rows, and merge its sampled rows into a running sample.
 
-        `report` later compares that sample with the examples, to detect distribution shift.
+        `report` later compares that sample with the examples, to detect distribution shift. The
+        sample is kept only if one model predicts every row.
         """
         samples = [sample for sample in (self._shift_sample, predicted.shift_sample) if sample]
         if self._model and samples:

@@ -33,8 +33,9 @@ class LabelsUnused(Notice):
 def read_codebook(classes: str | None, *, exact_labels: bool) -> Codebook:
     """Return each class's description by its name, from a file's path or names between commas.
 
-    The result is empty if `classes` is None. Unless `exact_labels` is set, raise an `InputError`
-    if two names differ only in case, spacing or final punctuation.
+    Names between commas get empty descriptions. The result is empty if `classes` is None. Unless
+    `exact_labels` is set, raise an `InputError` if two names differ only in case, spacing or final
+    punctuation.
     """
     if classes is None:
         return {}
@@ -62,7 +63,10 @@ def report_unused_labels(table: Table, codebook: Codebook) -> None:
 
 
 def _read_codebook_file(path: Path) -> Codebook:
-    """Read the classes from a table with a column "label", and perhaps one named "description"."""
+    """Read the classes from a table with a column "label", and perhaps one named "description".
+
+    Return each class's description, or "", by its name. Raise an `InputError` if "label" is absent.
+    """
     (table,) = read_chunks(path, cells_at_once=None, expected=["label", "description"])
     label_column = table.find_column("label")
     if not label_column:
@@ -86,8 +90,8 @@ def _read_codebook_file(path: Path) -> Codebook:
 def _parse_class_names(text: str) -> Codebook:
     """Parse comma-separated class names, perhaps in quotes, into a dict of name to description.
 
-    Every description is empty. Raise an `InputError` if the text looks more like the name of a file
-    that does not exist.
+    Every description is empty. Raise an `InputError` if the text has no comma, or ends in .csv,
+    .tsv or .xlsx, since it then looks like the name of a missing file.
     """
     if "," not in text or text.lower().endswith((".csv", ".tsv", ".xlsx")):
         raise InputError(

@@ -190,8 +190,9 @@ class LabelledDataset:
     def _build_provenance(self) -> Provenance:
         """Return where each example is in the input: its row number, label, and any image path.
 
-        Rows are numbered as people count them, from 1 below the header. For a workbook, the
-        sheet's own row number is added.
+        Rows are numbered as people count them, from 1 below the header. For a workbook, the sheet's
+        own row number is added. The result holds the target's name, and a frame with a row for each
+        example.
         """
         cells = self.data.cells
         labels = self.model_options.kind.notation.to_column(

@@ -152,7 +152,8 @@ def _read_target_texts(frame: pl.DataFrame, target_columns: Sequence[str]) -> Te
     """Return each row's target as one text, to compare with the file's column "prediction".
 
     Case and spacing are normalised. If the target is several columns of 0 and 1, the text is the
-    names of those that hold 1, joined by "|".
+    names of those that hold 1, joined by "|", or the mark for no labels if all hold 0. A row whose
+    target is empty gives "".
     """
     if len(target_columns) == 1:
         return folded_cells(frame, target_columns[0])

@@ -64,7 +64,8 @@ class Evaluation:
     """How well a model does on rows that it has not seen, compared with some baselines.
 
     Creating one does all the fitting and predicting, and writes the report. If only some of the
-    labelled rows were picked at random, only those are scored, since the others are harder.
+    labelled rows were picked at random, only those are scored, since the others are harder, unless
+    they are fewer than five.
 
     Parameters
     ----------
@@ -150,7 +151,12 @@ class Evaluation:
         return tabulate_class_scores(self._scored_predictions)
 
     def summary(self) -> dict[str, Any]:
-        """Return the verdict, the scores and the other results as a dict, for output as JSON."""
+        """Return the verdict, the scores and the other results as a dict, for output as JSON.
+
+        The keys are "verdict", "warnings", "task", "target", the counts "examples", "scored" and
+        "folds", "scores" (by method, then metric), "classes", "uncertainty", and "suspects": the
+        row numbers of likely mislabelled examples, or None if there is a test file.
+        """
         scored = self._scored_predictions
         examples = self._inputs.examples
         suspect_rows = None if self._inputs.test else self._find_suspect_rows()
@@ -228,7 +234,7 @@ class Evaluation:
         """Return the held-out `predictions` of only those rows that count towards the scores.
 
         These are the rows that were picked at random for labelling, since the others tend to be
-        harder. If there are too few of them, all the rows count.
+        harder. If there are fewer than five of them, all the rows count.
         """
         if self._is_scored is None:
             return predictions
@@ -307,7 +313,7 @@ class Evaluation:
     def _describe_examples(self) -> pl.DataFrame:
         """Return a frame that shows each example in the report: row number, label and content.
 
-        The content is the example's text or its image's path or, with neither, its first few cells.
+        The content is the example's text or its image's path or, with neither, its first 12 cells.
         """
         examples = self._inputs.examples
         featurizer = self._group_models[0].model.featurizer
@@ -323,7 +329,11 @@ class Evaluation:
 def _read_inputs(
     examples: Path, test: Path | None, test_sheet: str | None, options: DataOptions
 ) -> _EvaluationInputs:
-    """Read the examples or saved model, and any test rows. Refuse them if nothing can be scored."""
+    """Read the examples or saved model, and any test rows. Refuse them if nothing can be scored.
+
+    `examples` is the path of either. The test rows are in the file `test`, or the sheet
+    `test_sheet`. An `InputError` is raised if there are neither test rows nor labelled examples.
+    """
     if is_container(examples):
         inputs = _read_model_and_test(examples, test, test_sheet, options)
     else:
@@ -370,10 +380,11 @@ def _read_model_and_test(
 
 
 def _fit_models(inputs: _EvaluationInputs, group_column: str | None) -> list[GroupModel]:
-    """Return the models to evaluate, each with the positions of the rows to score it on.
+    """Return the models to evaluate, each with its examples and the positions of rows to score.
 
-    A saved model is used as it is. Otherwise one is fitted for each value of `group_column`, or a
-    single one on all the examples if that is None.
+    Those are among the test rows, or else the examples. A saved model is used as it is. Otherwise
+    one is fitted for each value of `group_column`, or a single one on all the examples if that is
+    None.
     """
     to_score = inputs.test or inputs.examples
     if inputs.saved_model:

@@ -30,7 +30,8 @@ from nearshot.workflows.filling import RowValues, TargetFiller
 def default_export_suffix(data: Path, labelled: LabelledDataset) -> str:
     """Return the suffix of the input's own format, or of the nearest one that can be written.
 
-    `data` is the input's path, and `labelled` is what was read from it.
+    `data` is the input's path, and `labelled` is what was read from it. Any workbook gives ".xlsx",
+    ".ndjson" gives ".jsonl", and any other unwritable format ".csv".
     """
     if labelled.data.cells.origin.sheet is not None:
         return ".xlsx"
@@ -114,7 +115,8 @@ def _fill_cells(
     `finished` holds each row's label or prediction. `labels` are all the labels of the labelling
     job, whose spellings are followed. The rows in the mask `is_kept` keep their target cell as it
     is written. `is_proved` says that a random check has shown the user's accuracy goal to be met,
-    and becomes the column "accepted".
+    and becomes the column "accepted". If `finished` has no predictions, nothing is added, and an
+    earlier run's columns are dropped.
     """
     table, options = labelled.data.cells, labelled.model_options
     target_column = table.columns[labelled.target_columns[0]]

@@ -27,7 +27,8 @@ def parse_column_kinds(
 ) -> dict[str, str]:
     """Parse `settings` of the form NAME=KIND, and return each kind by the table's name for it.
 
-    Raise an `InputError` if a setting is malformed, or names the target or an absent column.
+    The result maps a column's name, as `table` spells it, to its KIND in lower case. Raise an
+    `InputError` if a setting is malformed, or names the target or an absent column.
     """
     column_kinds = {}
     for setting in settings:

@@ -77,7 +77,8 @@ class TargetFiller:
         holds the model's columns for the same rows, including `IS_BLANK`, which flags the rows
         whose features are empty. Predictions that an earlier run left in the target are replaced
         unless a person reviewed them. Blank rows are left empty, and a missing target column is
-        added.
+        added. The result holds the filled cells, the columns to add ("source" and the model's), and
+        the rows that had a label already.
         """
         table = data.cells
         target_columns = self._find_target_columns(table)
@@ -169,7 +170,10 @@ class TargetFiller:
     def _write_target(
         self, table: Table, cells: pl.DataFrame, values: pl.Series, is_kept: NDArray[np.bool_]
     ) -> pl.DataFrame:
-        """Return the table's `cells` with `values` in the target, except where `is_kept`."""
+        """Return the table's `cells` with `values` in the target, except where `is_kept`.
+
+        Several target columns each get yes or no, for whether the row's value includes their label.
+        """
         target_columns = self._find_target_columns(table)
         new_columns = [values]
         if len(target_columns) > 1:
@@ -206,6 +210,7 @@ def _infer_indicator_spellings(columns: list[pl.Series]) -> Array:
     """Return the two values with which these columns write no and yes, in that order.
 
     They are the numbers 0 and 1, unless the columns have a word for yes, such as "x" or "TRUE".
+    With such a word and none for no, no is "0".
     """
     word_by_truth = {}
     for column in columns:

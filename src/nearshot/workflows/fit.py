@@ -64,7 +64,11 @@ def fit_file(
 
 
 def _fit_new_model(examples: Path, options: DataOptions) -> Model:
-    """Fit a model on the labelled rows of a file or folder, which must not be a saved model."""
+    """Fit a model on the labelled rows of a file or folder, which must not be a saved model.
+
+    If some rows were drawn at random for labelling but got no label, a notice is given and no
+    example counts as a random sample.
+    """
     if is_container(examples):
         problem = f"{examples} is saved already. To give a model more examples, pass "
         raise InputError(problem, Option("add", "FILE"), ".")

@@ -44,7 +44,8 @@ def fit_groups(
 
     A group is the rows that share a value in `group_column`. Groups with too few examples share one
     last model, of all the examples. With no `group_column`, a single model is for all the queries.
-    With `adapt`, each model also learns from its queries' unlabelled features.
+    With `adapt`, each model also learns from its queries' unlabelled features. Each item holds the
+    examples used, the model, and the positions of its queries.
     """
 
     def fit_group(group_examples: LabelledDataset, query_rows: NDArray[np.int64]) -> GroupModel:
@@ -129,7 +130,8 @@ def _split_by_group(
 def _has_enough_examples(examples: LabelledDataset) -> bool:
     """Return whether a model can be fitted on these examples alone.
 
-    One example is enough for a pretrained learner that knows the classes already.
+    The kind of target decides: classification needs two classes, for instance. One example is
+    enough for a pretrained learner that knows the classes already.
     """
     if examples.model_options.kind.notation.is_enough_to_fit(examples.y):
         return True

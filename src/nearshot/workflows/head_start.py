@@ -77,7 +77,10 @@ def prepare_encoding_task(
 
 
 def _read_first_texts(path: Path, options: DataOptions) -> list[str]:
-    """Return the cells of a file's text columns in its first rows, or [] if it is large or bad."""
+    """Return the cells of a file's text columns in its first rows, or [] if it is large or bad.
+
+    Large means over 1 MiB. About 2,000 cells are read, and the result is one flat list.
+    """
     with suppress(NearshotError, OSError):
         if not path.is_file() or path.stat().st_size > _MAX_FILE_BYTES:
             return []
@@ -89,7 +92,10 @@ def _read_first_texts(path: Path, options: DataOptions) -> list[str]:
 
 
 def _find_text_columns(table: Table, options: DataOptions) -> list[str]:
-    """Return the names of the columns that hold text and will probably be used as features."""
+    """Return the names of the columns that hold text and will probably be used as features.
+
+    The target, the group and ignored columns are left out, and only 50 of the rest are checked.
+    """
     unused_names = [*options.target, options.group, *options.ignore]
     unused_columns = {table.find_column(name) for name in unused_names if name}
     names = [name for name in table.columns if name not in unused_columns][:_MAX_COLUMNS]

@@ -38,8 +38,8 @@ def open_job(
 ) -> Iterator[tuple[LabelledDataset, Job]]:
     """Start or resume a labelling job, and yield the input's rows and the job for a `with` block.
 
-    The labels are kept in the file `label_path`, which is closed when the block ends. A new one is
-    created only once the input has passed every check.
+    The rows come as a `LabelledDataset`. The labels are kept in the file `label_path`, which is
+    closed when the block ends. A new one is created only once the input has passed every check.
     """
     _check_paths(input_path, label_path, options)
     with ExitStack() as stack:
@@ -102,7 +102,10 @@ def _resolve_nameless(path: Path) -> Path:
 
 
 def _label_file_suffix(options: DataOptions) -> str:
-    """Return what follows the input's name in its default file of labels: .TARGET.labels.sqlite."""
+    """Return what follows the input's name in its default file of labels: .TARGET.labels.sqlite.
+
+    TARGET is the target's name, or "label", in lower case with hyphens for spaces and punctuation.
+    """
     target_name = "-".join(options.target) or DEFAULT_TARGET
     slug = re.sub(r"\W+", "-", fold_case(target_name))[:_MAX_TARGET_LENGTH]
     return f".{slug}.labels.sqlite"
@@ -226,7 +229,8 @@ def _build_job(
 def _build_input_entries(labelled: LabelledDataset) -> dict[int, Entry]:
     """Return the labels that the input file has already, as entries of the label store by row.
 
-    Each entry also records whether the file marks its row as drawn at random.
+    The keys are the positions of the labelled rows. Each entry also records whether the file marks
+    its row as drawn at random.
     """
     is_drawn = mask_drawn_rows(labelled.data.cells)
     values = labelled.model_options.kind.notation.to_json(labelled.y)

@@ -27,9 +27,10 @@ def report_nearby_labels(input_path: Path, suffix: str, store: LabelStore) -> No
     """Give a notice if another file of labels beside the input covers more of its rows.
 
     That happens when the input was renamed after some labelling. The other file must have labels
-    for more rows that `store`, the labels in use, lacks than `store` has saved in all. Only the
-    most recent files whose names end in `suffix` are checked, and only the first that qualifies is
-    named.
+    for more rows that `store`, the labels in use, lacks than `store` has saved in all. A file that
+    is in use cannot be read, and qualifies if `store` has saved nothing and the inputs' names have
+    the same stem. Only the ten most recent files whose names end in `suffix` are checked, and only
+    the first that qualifies is named.
     """
     input_labels = {row: entry.value for row, entry in store.input_entries.items()}
     n_saved = sum(entry.stamp > 0 for entry in store.entries.values())
@@ -49,7 +50,7 @@ def report_nearby_labels(input_path: Path, suffix: str, store: LabelStore) -> No
 
 
 def _list_recent_label_files(folder: Path, suffix: str, excluded: Path) -> list[Path]:
-    """Return a folder's few newest files that end in `suffix`, apart from the file `excluded`."""
+    """Return up to ten files in `folder` that end in `suffix`, newest first, except `excluded`."""
     paths = [
         path for path in folder.glob(f"*{suffix}") if path.is_file() and not path.samefile(excluded)
     ]

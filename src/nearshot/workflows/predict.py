@@ -105,7 +105,11 @@ class PredictionRun:
             raise InputError(Option("shares"), " needs a file of its own, apart from the output.")
 
     def write(self, examples: Path, queries: Path | None, output: Path) -> None:
-        """Predict the queries, and write them with the added columns to the file `output`."""
+        """Predict the queries, and write them with the added columns to the file `output`.
+
+        `examples` is a table, a folder of images or a saved model. Without `queries`, the examples'
+        rows that have no label are predicted.
+        """
         is_parquet = output.suffix.lower() == ".parquet"
         with closing(self.stream_frames(examples, queries, uniform_types=is_parquet)) as frames:
             first = next(frames)  # This sets `origin`.
@@ -159,7 +163,9 @@ class PredictionRun:
         """Load a saved model, and start predicting the file of `queries`.
 
         With `adapt`, the model is first refitted to learn from the unlabelled queries too. `mapper`
-        works like `map`, and runs the batches here or on a cluster.
+        works like `map`, and runs the batches here or on a cluster. The result holds lazy chunks of
+        queries with their predictions, and a writer of predictions into the target. Raise an
+        `InputError` if `queries` is None.
         """
         model, self.options = open_model(model_path, self.options)
         if queries is None:
@@ -181,7 +187,9 @@ class PredictionRun:
     ) -> _PredictedInput:
         """Fit on a file of examples, and predict the `queries` or else its own unlabelled rows.
 
-        `mapper` works like `map`, and runs the batches here or on a cluster.
+        `mapper` works like `map`, and runs the batches here or on a cluster. The result holds
+        chunks of rows with their predictions, a writer of predictions into the target and, without
+        `queries`, the rows that have a label.
         """
         other_sheet = self.query_sheet if queries == examples else None
         labelled = read_examples(examples, self.options, other_sheet)
@@ -334,7 +342,7 @@ class PredictionRun:
 def _cells_at_once(n_columns: int) -> int:
     """Return how many cells to read as one chunk, from a file of queries with `n_columns` columns.
 
-    Each chunk has a fixed cost for every column, so a wide file's chunks still need many rows.
+    It is 250,000, or 500 rows' worth if that is more, since a chunk has a fixed cost per column.
     """
     return max(CELLS_AT_ONCE, _MIN_ROWS_AT_ONCE * n_columns)
 
@@ -350,8 +358,8 @@ def _scatter_predictions(
 ) -> pl.DataFrame:
     """Return a frame of `n_rows`, with each batch's predictions at its rows and nulls elsewhere.
 
-    Batches may come from groups with different classes. A class that a batch lacks gets
-    probability 0 there.
+    `batch_rows` holds the row positions for each frame in `batch_predictions`. Batches may come
+    from groups with different classes. A class that a batch lacks gets probability 0 there.
     """
     frame = pl.concat(batch_predictions, how="diagonal_relaxed")
     frame = frame.with_columns(pl.selectors.starts_with(PROBABILITY_PREFIX).fill_null(0))

@@ -51,8 +51,9 @@ class OutputOptions:
     def __post_init__(self) -> None:
         """Raise an `InputError` if `explain`, `reasons` or `level` is out of range.
 
-        `explain` counts the examples to cite for each prediction, `reasons` counts the columns,
-        words or image regions to name, and `level` is the coverage of intervals.
+        `explain` counts the examples to cite for each prediction (0 or more), `reasons` counts the
+        columns, words or image regions to name (0 to 100), and `level` is the coverage of intervals
+        (strictly between 0 and 1).
         """
         if self.explain < 0:
             raise InputError(Option("explain"), " must be 0 or more.")
@@ -76,8 +77,9 @@ def predict_output_columns(
 ) -> PredictedRows:
     """Predict a table's rows, and return the columns to add and a sample of the rows.
 
-    The sample is later compared with the examples, to detect distribution shift. A table with no
-    rows is still checked, and gives a frame with the right columns and types.
+    The sample is later compared with the examples, to detect distribution shift, and is None for
+    fewer than two rows. A table with no rows is still checked, and gives a frame with the right
+    columns and types.
     """
     build_columns = partial(_build_columns, output_options=output_options)
     if not len(table):

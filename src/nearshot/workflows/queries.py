@@ -33,7 +33,7 @@ class QueryReader:
 
     @cached_property
     def sample(self) -> list[Dataset]:
-        """Return random rows from the whole file, as chunks. Ask for this before iterating.
+        """Return 2,000 random rows of the whole file, as chunks. Ask for this before iterating.
 
         The first chunk would not do, since the file may be sorted. A file of one chunk is returned
         whole. So is a pipe, which is then kept in memory.

@@ -85,7 +85,11 @@ def read_rows_to_label(path: Path, options: DataOptions) -> LabelledDataset:
 def read_like_examples(
     path: Path, options: DataOptions, examples: LabelledDataset
 ) -> LabelledDataset:
-    """Read more labelled rows, such as a test set, with the task and classes of `examples`."""
+    """Read more labelled rows, such as a test set, with the task and classes of `examples`.
+
+    The result holds all the rows at `path`, with the labels of those that have one. Raise an
+    `InputError` if none has.
+    """
     data = _read_whole(path, options, examples.data.cells.frame.columns)
     data, target_columns = prepare_target(
         path, data, options, needs_labels=True, suggest_classes=False

@@ -26,7 +26,8 @@ def records_to_table(records: Sequence[Record], columns: Sequence[str], dates: s
     """Return a table with these `columns`, and a row for each record.
 
     `dates` is the order of dates as the user gives it, such as "day-first". With None, it is
-    inferred from the records.
+    inferred from the records. A record that lacks a column raises an `InputError`. With no
+    `columns`, the table has one placeholder column of zeros.
     """
     rows = extract_cells(records, columns)
     series = [
@@ -58,7 +59,10 @@ def records_to_image_table(records: Sequence[Record], column: str) -> Table:
 
 
 def extract_cells(records: Sequence[Record], columns: Sequence[str]) -> list[list[Any]]:
-    """Return a list for each record, of its cells in these `columns`. A missing key is an error."""
+    """Return a list for each record, of its cells in these `columns`. A missing key is an error.
+
+    A key may differ from a column's name in case and spacing, if it is the only one that does.
+    """
     return [_extract_record_cells(record, columns, row) for row, record in enumerate(records)]
 
 

@@ -117,8 +117,9 @@ class ServedModel:
     ) -> float:
         """Return about how many seconds of one core it would take to predict these records.
 
-        `accuracy` is as in `predict`, and adds the cost of deciding which predictions can go
-        unchecked. Raise `TooMuchWorkError` if that is more than a request may take.
+        `output_options` name the optional columns to cost too. An `accuracy` to promise adds the
+        cost of deciding which predictions can go unchecked. Raise `TooMuchWorkError` if the rows
+        need more than a request may take.
         """
         seconds = self._work_estimator.setup_seconds()
         row_seconds = self._work_estimator.row_seconds(output_options)

@@ -134,9 +134,10 @@ def _pick_informative_and_random(
 ) -> tuple[RowIndices, NDArray[np.bool_]]:
     """Pick at most `n` rows to label: mostly those that would teach the most, and some at random.
 
-    Return their positions in `pool`, and a mask over those positions of the random picks. The
-    random picks are the first of `shuffled_rows`, which holds the unlabelled rows in random order.
-    The other picks are never blank, nor duplicates of a row that is labelled or picked.
+    Return their positions in `pool`, and a mask over those positions of the random picks. Every
+    fifth pick, counting on from the labels so far, is random. Those are the first of
+    `shuffled_rows`, which holds the unlabelled rows in random order. The other picks are never
+    blank, nor duplicates of a row that is labelled or picked.
     """
     pool.prepare_features()
     first_copies = pool.first_copy

@@ -45,8 +45,9 @@ _BYTES_PER_WEIGHT = 4
 class WorkEstimator:
     """An estimator of the time that one model's predictions take, in seconds of one core.
 
-    A request costs `setup_seconds` once. Each of its rows then costs `row_seconds`, and the time
-    for its image or texts.
+    It uses fixed rates and the sizes of the fitted `model`, and times nothing. A request costs
+    `setup_seconds` once. Each of its rows then costs `row_seconds`, and the time for its image or
+    texts.
     """
 
     def __init__(self, model: Model) -> None:
@@ -79,7 +80,10 @@ class WorkEstimator:
         return self._n_columns * _SECONDS_PER_COLUMN
 
     def row_seconds(self, output_options: OutputOptions) -> float:
-        """Return the seconds to read, predict and write one row, apart from its texts or image."""
+        """Return the seconds to read, predict and write one row, apart from its texts or image.
+
+        It includes any probabilities, reasons and cited examples that `output_options` ask for.
+        """
         seconds = self._n_columns * _SECONDS_PER_CELL + self._prediction_seconds
         n_bytes = 0
         if output_options.probabilities:
@@ -114,9 +118,9 @@ class WorkEstimator:
     ) -> Iterator[float]:
         """Yield, for each row, the seconds to embed its texts.
 
-        If `output_options` ask for reasons (the words that most affect the prediction), this
-        includes predicting again with each word removed. A text or a word that an earlier row had
-        too is counted as embedded already.
+        Each of `rows` holds one row's texts. If `output_options` ask for reasons (the words that
+        most affect the prediction), this includes predicting again with each word removed. A text
+        or a word that an earlier row had too is counted as embedded already.
         """
         seen_texts: set[str] = set()
         seen_words: set[str] = set()

@@ -147,7 +147,11 @@ def preconditioned_descent(episode: Episode, steps: int, preconditioner: Tensor)
 
 
 def damped_descent(episode: Episode, steps: int, learning_rate: float, damping: float) -> Tensor:
-    """Predict by linear gradient descent, preconditioned by each prompt's (XᵀX/n + damping·I)⁻¹."""
+    """Predict by linear gradient descent, preconditioned by each prompt's (XᵀX/n + damping·I)⁻¹.
+
+    It takes `steps` steps of size `learning_rate` on half the mean squared error, from zero
+    weights.
+    """
     x = episode.context.x
     curvature = x.mT @ x / x.shape[1] + damping * torch.eye(x.shape[-1]).to(x)
     return preconditioned_descent(episode, steps, learning_rate * torch.linalg.inv(curvature))
@@ -156,7 +160,8 @@ def damped_descent(episode: Episode, steps: int, learning_rate: float, damping: 
 def iterative_newton(episode: Episode, steps: int, scale: float) -> Tensor:
     """Predict by least squares, with (XᵀX)⁻¹ approximated by Newton's iteration (Fu et al. 2024).
 
-    With S = XᵀX, the approximation M starts at `scale`·S/‖S‖², and each step sets M ← 2M − MSM.
+    With S = XᵀX, the approximation M starts at `scale`·S/‖S‖², and each of the `steps` sets M ← 2M
+    − MSM.
     """
     x, y, queries, _ = episode.tensors
     # M has the same eigenvectors as S, so only its eigenvalues need to be iterated.

@@ -82,7 +82,8 @@ def fit_candidates(candidates: list[Candidate], target: ImitationTarget) -> dict
     """Tune each candidate algorithm to imitate a model, and return the best fit for each name.
 
     `target` holds prompts and the model's predictions for them. Candidates with the same name are
-    variants of one algorithm, and a later one must be clearly better to replace an earlier.
+    variants of one algorithm, and a later one replaces an earlier only if its loss is 2% lower. A
+    fit holds the tuned settings, and a predictor that uses them.
     """
     best: dict[str, Imitation] = {}
     with progress_bar("Fitting candidates", len(candidates)) as advance:
@@ -129,7 +130,8 @@ def _nontrivial_candidates(
     They come simplest first, and include k-NN, ridge regression and gradient descent. The ranges in
     which their settings are searched are scaled to the inputs and labels of `episode`. `pool` holds
     the weights of the linear functions that the model was trained on, if they are known, for the
-    algorithm that only recalls those functions.
+    algorithm that only recalls those functions. With `classifies` and several label channels,
+    kernel gradient descent also gets log-loss variants.
     """
     x, y = episode.context.x, episode.context.y
     n_context, dim = x.shape[-2:]

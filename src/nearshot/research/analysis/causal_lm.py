@@ -50,14 +50,17 @@ class CausalLM:
             raise model_load_error(name, error, "model") from error
 
     def tokenize(self, text: str, *, add_special_tokens: bool = True) -> list[int]:
-        """Return the token IDs of `text`. Text that spells a special token stays ordinary text."""
+        """Return the token IDs of `text`. Text that spells a special token stays ordinary text.
+
+        With `add_special_tokens`, the tokenizer adds its own, such as one that starts a sequence.
+        """
         tokens = self._tokenizer.encode(
             text, add_special_tokens=add_special_tokens, split_special_tokens=True, verbose=False
         )
         return list(tokens)
 
     def truncate(self, text: str, max_tokens: int) -> str:
-        """Return the start of `text`, up to `max_tokens` tokens long."""
+        """Return the start of `text`: at most `max_tokens` tokens, and 20 characters for each."""
         text = text[: _MOST_CHARACTERS_PER_TOKEN * max_tokens]
         tokens = self.tokenize(text, add_special_tokens=False)
         if len(tokens) <= max_tokens:

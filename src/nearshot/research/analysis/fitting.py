@@ -106,7 +106,7 @@ class ImitationTarget(NamedTuple):
         """Return the mean squared difference between `predictor`'s and the model's predictions.
 
         It is taken on the stored prompts, and divided by the mean square of the model's
-        predictions.
+        predictions. If `up_to_scale` is set, `predictor`'s are first shifted and scaled to match.
         """
         return float(np.square(self.residuals(predictor)).mean())
 
@@ -146,9 +146,10 @@ class Candidate:
         return Imitation(best, partial(self.algorithm, **best))
 
     def _screen_options(self, target: ImitationTarget) -> list[dict[str, float]]:
-        """Return the few settings that best imitate `target` in a rough search on a few prompts.
+        """Return up to three dicts of settings that imitate `target` best in a rough search.
 
-        Every combination of the discrete settings is tried, with its continuous ones briefly tuned.
+        Every combination of the discrete settings is tried, with its continuous ones briefly tuned
+        on the first few prompts. The best comes first.
         """
         n_context = target.episode.context.x.shape[1]
         n_prompts = max(_FEWEST_SCREENING_PROMPTS, _SCREENING_EXAMPLES // n_context)
@@ -182,7 +183,11 @@ class Candidate:
         return target.loss(partial(self.algorithm, **settings))
 
     def _starting_grid(self) -> list[dict[str, float]]:
-        """Return a log-spaced grid of values for the continuous settings, inside their ranges."""
+        """Return a log-spaced grid of values for the continuous settings, inside their ranges.
+
+        Each point is a dict of values by setting. One setting gets 10 values, and several get 5
+        each.
+        """
         points_per_axis = 10 if len(self.ranges) == 1 else 5
         axes = [
             np.geomspace(low, high, points_per_axis + 2)[1:-1] for low, high in self.ranges.values()
@@ -267,7 +272,9 @@ class PreconditionedCandidate(Candidate):
         """Return gradient descent of `steps` steps, with a preconditioner that imitates `target`.
 
         The preconditioner is fitted by L-BFGS. It is written as M @ `inverse_covariance` / `steps`,
-        so that a good M is of the order of the identity whatever the inputs' scale.
+        so that a good M is of the order of the identity whatever the inputs' scale. An M that is
+        nearly singular, or not positive, is replaced by a multiple of the identity. The result is a
+        function of an episode.
         """
         dim = len(inverse_covariance)
         mean_square = target.predictions.square().mean() + 1e-30
@@ -332,7 +339,9 @@ class MemoriserCandidate(Candidate):
         """Return the pools of linear functions that the model may have memorised, smallest first.
 
         Each is (function, dim). A known pool is the only one. Otherwise a linear function is fitted
-        to the model's predictions on each prompt, and pools are made by clustering those functions.
+        to the model's predictions on each prompt of `target`, and those functions are clustered
+        into pools of 1 to 16. A pool of several is kept only if 40% of the functions lie almost on
+        it.
         """
         if self.pool is not None:
             return [self.pool.double()]
@@ -353,7 +362,8 @@ class MemoriserCandidate(Candidate):
 def _often_matches_pool(weights: Tensor, pool: Tensor) -> bool:
     """Return whether at least 40% of the rows of `weights` lie almost exactly on rows of `pool`.
 
-    Each row of both is the weight vector of a linear function.
+    Each row of both is the weight vector of a linear function. The distance must be under 1.5% of
+    the mean norm of `weights`.
     """
     distances = torch.cdist(weights, pool).amin(dim=1)
     typical_norm = weights.norm(dim=1).mean()

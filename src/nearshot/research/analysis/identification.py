@@ -194,7 +194,11 @@ def identify(
 def _check_arguments(
     predict: object, candidates: object, tolerance: float, n_context: int, random_state: int
 ) -> None:
-    """Raise an `InputError` if any of these arguments of `identify` has a wrong type or value."""
+    """Raise an `InputError` if any of these arguments of `identify` has a wrong type or value.
+
+    `predict` must be callable, `candidates` a mapping of names to callables, `tolerance` strictly
+    between 0 and 1, `n_context` a whole number from 1, and `random_state` one from 0.
+    """
     is_valid_tolerance = isinstance(tolerance, Real) and 0 < tolerance < 1
     if not callable(predict) or not is_valid_tolerance:
         raise InputError("identify needs a function, and a tolerance between 0 and 1.")
@@ -310,7 +314,8 @@ def _measure_model(model: Predictor, task: Task, n_context: int, seed: int) -> _
     Both are measured on the task's own prompts and on prompts from a shifted distribution. If the
     task draws from a fixed pool of functions, those prompts use new functions, and predictions are
     also recorded on the pool's. A separate set of predictions is kept for fitting candidate
-    algorithms to, and an `InputError` is raised if those are not finite.
+    algorithms to, and an `InputError` is raised if those are not finite. The result holds that
+    fitting set, the measurements by name, the test prompts, and the pool's prompts or None.
     """
     new_tasks = task.without_pool()
     fitting_prompts = sample_prompts(new_tasks, _N_FITTING_PROMPTS, n_context, seed, _FITTING_KEY)

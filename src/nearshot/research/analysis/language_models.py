@@ -242,7 +242,10 @@ def _to_simplex_codes(probabilities: Tensor) -> Tensor:
 
 
 def _predict_with_baselines(episode: Episode) -> dict[str, Tensor]:
-    """Return the predictions of a majority vote, 1-NN and logistic regression, by those names."""
+    """Return the predictions of a majority vote, 1-NN and logistic regression, by those names.
+
+    Each is (prompt, query, label). The vote is not hard: it is the mean of the prompt's labels.
+    """
     shape = Shape(episode.query_x.shape[-1], episode.query_y.shape[-1])
     one_neighbour = NearestNeighbours(NearestNeighbours.Spec(), shape)
     logistic = LogisticRegression(LogisticRegression.Spec(alpha=0.1), shape)
@@ -264,7 +267,8 @@ def _accuracy(predictions: Tensor, episode: Episode) -> Score:
 def _regress(predictions: Tensor, regressors: list[Tensor]) -> list[Score]:
     """Regress `predictions` on all the `regressors` at once, and return the slopes with intervals.
 
-    Each regressor broadcasts to (prompt, query, label). There is an intercept for each label.
+    Each regressor broadcasts to (prompt, query, label). There is an intercept for each label, and
+    one slope for each regressor, in order, with a 95% bootstrap interval over prompts.
     """
     columns = [centre(column.expand_as(predictions)) for column in (*regressors, predictions)]
     design = torch.stack(columns, dim=-1).flatten(1, 2).numpy()

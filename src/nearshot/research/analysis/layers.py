@@ -71,8 +71,8 @@ def identify_layers(
 
     A layer's predictions are read from its hidden state by a linear map that is trained on `task`.
     Candidates are fitted to those predictions on `fitting_prompts`, and scored by R² on
-    `test_prompts`. One that leaves more than the share `tolerance` unexplained is no match. Returns
-    None if the learner exposes no layers.
+    `test_prompts`. One that leaves more than the share `tolerance` unexplained is no match. The
+    table has a row for each layer and candidate. Returns None if the learner exposes no layers.
     """
     n_context = fitting_prompts.context.x.shape[1]
     read_out_prompts = sample_prompts(task, _N_READ_OUT_PROMPTS, n_context, _READ_OUT_KEY)

@@ -44,7 +44,8 @@ _LARGEST_VALUE = 1e30
 def sample_prompts(task: Task, count: int, n_context: int, *seed_key: int) -> Episode:
     """Sample `count` prompts of `n_context` examples from a task, in float64.
 
-    The same `seed_key` and `count` always give the same prompts.
+    Each has 12 queries, or one if the task has a `margin`. The same `seed_key` and `count` always
+    give the same prompts.
     """
     # A sphere task with a margin builds each prompt around a single query.
     n_query = 1 if getattr(task.spec, "margin", None) else _QUERIES_PER_PROMPT
@@ -129,7 +130,10 @@ class Sensitivity:
 
     @property
     def changed_labels(self) -> Tensor:
-        """Return each example's replacement label: another class, or a standard deviation more."""
+        """Return each example's replacement label: another class, or a standard deviation more.
+
+        The result is (prompt, example, channel).
+        """
         y = self.episode.context.y
         return flip_classes(y) if self.classifies else y + y.std()
 
@@ -214,7 +218,7 @@ class Probe:
         """Return whether the model's measured responses are as good as constant.
 
         The responses are its predictions, or their changes when a label is changed. They are flat
-        if their variance is a tiny share of what the labels' own variance would lead to.
+        if their variance is under 0.025² of what the labels' own variance would lead to.
         """
         return bool(self.total_squares.mean() < _FLAT_VARIANCE_SHARE * self.typical_squares)
 

@@ -138,7 +138,7 @@ def sample_text_prompts(
 ) -> TextPrompts:
     """Sample `count` prompts of `n_context` examples from a user's labelled texts.
 
-    Only the commonest few classes are used. They are drawn equally often, so their counts in a
+    Only the four commonest classes are used. They are drawn equally often, so their counts in a
     prompt tell nothing of its queries. Letters replace their names if `symbols` is true, or if two
     names start with the same one of `model`'s tokens.
     """
@@ -170,7 +170,7 @@ def label_tokens(model: CausalLM, class_names: Sequence[str]) -> list[int]:
 
 
 def _choose_classes(label_by_text: dict[str, str]) -> list[str]:
-    """Return the commonest classes, as many as a prompt can hold, in alphabetical order.
+    """Return the commonest labels in `label_by_text`, at most four, in alphabetical order.
 
     Gives a notice if any are left out, and raises an `InputError` if there are fewer than two.
     """
@@ -189,8 +189,9 @@ def _collect_texts(
 ) -> list[list[str]]:
     """Return a random sample of each class's distinct texts, shortened as prompts show them.
 
-    Each is put on one line, and truncated to a fixed number of `model`'s tokens. Gives notices if
-    texts were truncated or are few, and raises an `InputError` if a class has only one.
+    There is a list of up to 1,000 for each of `classes`, in order. Each text is put on one line,
+    and truncated to 32 of `model`'s tokens. Gives notices if texts were truncated or are few, and
+    raises an `InputError` if a class has only one.
     """
     texts_by_class = []
     n_cut = 0
@@ -231,8 +232,9 @@ def _draw_texts(
 ) -> list[str]:
     """Draw a text of the right class for each of one prompt's `labels`.
 
-    The first `n_context` are its examples. They come from a random half of each class, and the
-    queries from the other half, so that no query is shown as an example.
+    A label is an index into `texts_by_class`. The first `n_context` texts are its examples. They
+    come from a random half of each class, and the queries from the other half, so that no query is
+    shown as an example.
     """
     orders = [torch.randperm(len(texts), generator=generator).tolist() for texts in texts_by_class]
     example_indices = [cycle(order[::2]) for order in orders]

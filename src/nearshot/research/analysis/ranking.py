@@ -130,7 +130,8 @@ class Ranking:
         """Return the names of the algorithms that imitate the model best, the simplest first.
 
         Each is within the tolerance, and not clearly worse than the best. The first is the
-        algorithm that the model is said to run. The list is empty if none is close enough.
+        algorithm that the model is said to run. If none is close enough the list is empty, or
+        ["constant"] if the model's predictions hardly vary.
         """
         names = [name for name in self.imitations if self.is_within_tolerance(name)]
         names = self._keep_eligible(names)
@@ -167,8 +168,8 @@ class Ranking:
 
         A candidate is an algorithm that was fitted to imitate a model. It is dropped if it should
         use the inputs but its fitted predictions ignore the query. It is also dropped if it
-        explains hardly more than a special case of itself among `names`, as the mean label is of
-        k-NN.
+        explains at most 5% of `tolerance` more than a special case of itself among `names`, as the
+        mean label is of k-NN.
         """
         names = [name for name in names if name not in self.ignoring_query]
         least_gain = _LEAST_GAIN_OVER_SPECIAL_CASE * self.tolerance
@@ -244,7 +245,8 @@ class Ranking:
 def _ignores_query(predictions: Tensor) -> bool:
     """Return whether predictions, (prompt, query, channel), hardly differ within a prompt.
 
-    It is False if prompts have only one query, since there is then no way to tell.
+    That means at most 1% of their variance lies within prompts. It is False if prompts have only
+    one query, since there is then no way to tell.
     """
     if predictions.shape[1] <= 1:
         return False

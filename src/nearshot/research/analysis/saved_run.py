@@ -109,8 +109,9 @@ class SavedRun:
     def track_agreement(self, names: list[str]) -> AgreementOverTraining:
         """Measure how well the named algorithms imitate the model at several steps of training.
 
-        They are fitted afresh to the weights saved at each step. The measure is the share of the
-        variance of the model's predictions that each leaves unexplained.
+        They are fitted afresh to the weights saved at each of up to seven evenly spaced steps. The
+        measure is the share of the variance of the model's predictions that each leaves
+        unexplained. The result holds the steps and, by name, a bootstrapped share for each step.
         """
         saved_steps = list(self.run.snapshots)
         evenly_spaced = np.linspace(0, len(saved_steps) - 1, _MOST_SNAPSHOTS)
@@ -203,7 +204,10 @@ def _check_has_checkpoint(folder: Path) -> None:
 
 
 def _check_registered(description: dict[str, Any], folder: Path) -> None:
-    """Raise an `InputError` if a checkpoint's `description` names an unknown learner or task."""
+    """Raise an `InputError` if a checkpoint's `description` names an unknown learner or task.
+
+    `folder` is only named in the message.
+    """
     for role, catalogue in (("learner", LEARNERS), ("task", TASKS)):
         if description[role] not in catalogue:
             option = Option("plugin", "FILE", "nearshot.workbench.register")

@@ -95,7 +95,11 @@ class KernelRidge(Learner):
         return Context(context.x, coefficients)
 
     def predict(self, state: Context, x: Tensor) -> Tensor:
-        """Return the kernel-weighted sum of the dual coefficients in `state` for each query."""
+        """Return the kernel-weighted sum of the dual coefficients in `state` for each query.
+
+        `state` is the result of `condition`: the examples' inputs, with coefficients as their
+        labels.
+        """
         kernel = _gaussian_kernel(self.spec.bandwidth)
         return attend(x, state.x, state.y, kernel=kernel, normalize=False).value
 

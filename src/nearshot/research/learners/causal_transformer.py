@@ -18,7 +18,12 @@ from nearshot.research.learners.transformer import build_mlp, check_heads, merge
 
 
 class CausalTransformer(Learner):
-    """A decoder-only transformer with learned positions, and a token for each input and label."""
+    """A decoder-only transformer with learned positions, and a token for each input and label.
+
+    It reads x₁, y₁, …, xₙ, yₙ and then a query, whose label it predicts. `spec` gives its layers,
+    width, heads and the most examples that it can read. `shape` gives the sizes of an input and a
+    label.
+    """
 
     class Spec(Settings):
         """The transformer's size."""
@@ -47,7 +52,10 @@ class CausalTransformer(Learner):
         self.read = nn.Linear(spec.width, shape.channels)
 
     def predict(self, state: Context, x: Tensor) -> Tensor:
-        """Return the prediction for each query in `x`, as if it came next after the examples."""
+        """Return the prediction for each query in `x`, as if it came next after the examples.
+
+        `state` holds the examples' inputs and labels. The result is (..., query, channel).
+        """
         n_query = x.shape[-2]
         final_states = self._input_token_states(state, x)[-1]
         return self.read(final_states[..., -n_query:, :])
@@ -98,7 +106,10 @@ class CausalTransformer(Learner):
 
 
 class _MaskedBlock(nn.Module):
-    """A pre-norm transformer layer: masked multi-head self-attention, and then an MLP."""
+    """A pre-norm transformer layer: masked multi-head self-attention, and then an MLP.
+
+    Tokens have `width` entries, which are divided among the `heads`.
+    """
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()

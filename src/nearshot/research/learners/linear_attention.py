@@ -16,7 +16,9 @@ _INITIAL_STD = 0.02
 class LinearAttention(Learner):
     """A stack of single-head attention layers with no softmax, which attend only to the examples.
 
-    A query starts as the token [x; 0], and its prediction is minus the y part of its last token.
+    `spec` gives the number of layers, and `shape` the sizes of an input x and a label y. An example
+    starts as the token [x; y]. A query starts as the token [x; 0], and its prediction is minus the
+    y part of its last token.
     """
 
     class Spec(Settings):
@@ -62,7 +64,10 @@ class LinearAttention(Learner):
         return predictions
 
     def _apply_layer(self, layer: int, tokens: Tensor, examples: Tensor) -> Tensor:
-        """Return `tokens` plus their linear attention to the `examples`' tokens in this `layer`."""
+        """Return `tokens` plus their linear attention to the `examples`' tokens in this `layer`.
+
+        The attention has no softmax, and is divided by the number of examples.
+        """
         values = examples @ self.value[layer] / examples.shape[-2]
         queries = tokens @ self.query_key[layer]
         update = attend(queries, examples, values, kernel=Kernel("linear"), normalize=False).value

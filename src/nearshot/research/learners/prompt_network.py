@@ -62,7 +62,11 @@ class PromptNetwork(Learner):
         ]
 
     def predict(self, state: list[Tensor], x: Tensor) -> Tensor:
-        """Return the output for the queries `x` of the networks whose parameters are `state`."""
+        """Return the output for the queries `x` of the networks whose parameters are `state`.
+
+        `state` holds the hidden layer's weight and bias, and then the output layer's, for each
+        prompt.
+        """
         hidden_weight, hidden_bias, output_weight, output_bias = state
         hidden = (x @ hidden_weight + hidden_bias).relu()
         return hidden @ output_weight + output_bias

@@ -23,6 +23,10 @@ from nearshot.learners.learner import Learner, float64_parameter
 class TokenStack(Learner):
     """A classifier whose attention layers can, but need not, run functional gradient descent.
 
+    That is kernel gradient descent on a latent function, whose inner products with class embeddings
+    are the logits. The weights start at random. `spec` gives the depth, the latent dimension and
+    the kernel, and `shape` the size of an input and the number of classes.
+
     Every parameter but `embeddings` holds one matrix for each layer. `query`, `key`, `value` and
     `output` belong to the head that attends to the examples, the `own_` pair to the head that
     attends to the token itself, and the `cross_` four to the attention to the class embeddings.

@@ -16,7 +16,12 @@ from nearshot.learners.learner import Learner
 
 
 class Transformer(Learner):
-    """A transformer that treats the examples as a set, with one token for each."""
+    """A transformer that treats the examples as a set, with one token for each.
+
+    Every token attends to the examples only, and there are no positions. `spec` gives its layers,
+    width and heads, and whether an MLP comes first. `shape` gives the sizes of an input and a
+    label.
+    """
 
     class Spec(Settings):
         """The transformer's size."""
@@ -80,8 +85,8 @@ class Transformer(Learner):
     def _embed_tokens(self, x: Tensor, y: Tensor, *, are_queries: bool) -> Tensor:
         """Embed each row's input `x`, label `y` and a flag for queries as one token.
 
-        The three are concatenated and mapped linearly, and then pass the initial MLP if there is
-        one.
+        The flag is 1 if `are_queries`, and otherwise 0. The three are concatenated and mapped
+        linearly, and then pass the initial MLP if there is one.
         """
         flag = torch.full_like(x[..., :1], 1 if are_queries else 0)
         tokens = self.embed(torch.cat([x, y, flag], dim=-1))
@@ -91,7 +96,10 @@ class Transformer(Learner):
 
 
 class _ExampleAttentionBlock(nn.Module):
-    """A transformer layer: multi-head attention to the examples, and then an MLP."""
+    """A transformer layer: multi-head attention to the examples, and then an MLP.
+
+    Tokens have `width` entries, which are divided among the `heads`.
+    """
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()

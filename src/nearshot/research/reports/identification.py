@@ -177,7 +177,8 @@ def write_run_report(
 def _line_style(name: str, colours: dict[str, str]) -> dict[str, Any]:
     """Return Matplotlib's keywords for the line of the model or candidate called `name`.
 
-    The model is drawn wide, to show from under a candidate that matches it.
+    They are its "color" from `colours` and, for "model", a wide "linewidth", to show from under a
+    candidate that matches it.
     """
     if name == "model":
         return {"color": colours[name], "linewidth": 3.5}
@@ -185,7 +186,7 @@ def _line_style(name: str, colours: dict[str, str]) -> dict[str, Any]:
 
 
 def _clip_for_log_axis(shares: np.ndarray) -> np.ndarray:
-    """Return shares of unexplained variance, clipped to the range that the log axes show."""
+    """Return shares of unexplained variance, clipped to between 10⁻⁶ and 10 for a log axis."""
     return np.clip(shares, _SMALLEST_PLOTTED_SHARE, _LARGEST_PLOTTED_SHARE)
 
 

@@ -105,7 +105,10 @@ def _plot_agreement(axes: Axes, rows: list[dict[str, Any]]) -> None:
 
 
 def _plot_accuracy(axes: Axes, accuracy: dict[str, dict[str, float]], model_name: str) -> None:
-    """Plot a bar for the accuracy of the model and of each baseline, titled with `model_name`."""
+    """Plot a bar for the accuracy of the model and of each baseline, titled with `model_name`.
+
+    `accuracy` maps each predictor's name to its "value" and the "low" and "high" of its interval.
+    """
     _plot_shares(axes, {name: list(score.values()) for name, score in accuracy.items()})
     # Matplotlib would take text between dollar signs for mathematics.
     title = model_name.rpartition("/")[2].replace("$", r"\$")
@@ -113,7 +116,10 @@ def _plot_accuracy(axes: Axes, accuracy: dict[str, dict[str, float]], model_name
 
 
 def _plot_gain_by_position(axes: Axes, gains: list[dict[str, float]]) -> None:
-    """Plot how much the example at each position in a prompt adds to its label's probability."""
+    """Plot how much the example at each position in a prompt adds to its label's probability.
+
+    `gains` has a dict for each position: the "value", and the "low" and "high" of its interval.
+    """
     value, low, high = 100 * np.array([list(gain.values()) for gain in gains]).T
     positions = range(1, len(value) + 1)
     axes.errorbar(positions, value, _error_bar_lengths(value, low, high), fmt="o-", capsize=3)

@@ -231,7 +231,11 @@ def _most_examples(config: RunConfig) -> int:
 
 
 def _check_sizes(config: RunConfig) -> None:
-    """Raise an `InputError` if a run's prompts or weights would be too large to hold in memory."""
+    """Raise an `InputError` if a run's prompts or weights would be too large to hold in memory.
+
+    A prompt may have 32,768 rows. The prompts of all seeds may hold 2³⁰ numbers, and so may all the
+    copies of their weights.
+    """
     plan = config.plan
     n_rows = _most_examples(config) + plan.n_query
     if n_rows > _MOST_PROMPT_ROWS:

@@ -105,7 +105,8 @@ def _train_remotely(
 ) -> Iterator[list[_ResultRow]]:
     """Train each run on a worker, save its files in its local folder, and yield its result rows.
 
-    Workers share no disk with this machine, so each run's files travel there and back.
+    Workers share no disk with this machine, so each run's files travel there and back. `folders`
+    has one folder for each of `configs`. `remote_map` works like `map`, on a cluster.
     """
     requests = (
         (config, _read_run_files(folder)) for config, folder in zip(configs, folders, strict=True)
@@ -169,7 +170,9 @@ def _train_and_score(config: RunConfig, folder: Path) -> list[_ResultRow]:
     """Train one run, resuming from what `folder` holds, and return a row of test scores per seed.
 
     A finished run is not trained again. If training diverges, a lone run raises the error, but one
-    in a sweep is scored as it stands and marked as diverged.
+    in a sweep is scored as it stands and marked as diverged. A row is a dict of "run", the swept
+    settings, "seed", "status", "step", "test_loss" and, for classes, "accuracy". Each distribution
+    shift adds the same scores, prefixed with its name.
     """
     status = "finished"
     try:
@@ -210,7 +213,8 @@ def _train_and_score(config: RunConfig, folder: Path) -> list[_ResultRow]:
 def _make_scorer(task: Task, plan: Plan, prefix: str = "") -> Measure:
     """Return a function that scores a learner on one fixed set of test prompts from `task`.
 
-    `plan` gives the prompts' size and the loss. `prefix` goes before the name of each score.
+    `plan` gives the prompts' size and the loss. The function returns a dict of "test_loss" and, for
+    classes, "accuracy", with `prefix` before each name.
     """
     generator = make_generator(plan.n_context)
     episode = task.sample(_N_TEST_PROMPTS, plan.n_context, plan.n_query, generator=generator)

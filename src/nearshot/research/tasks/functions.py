@@ -35,7 +35,10 @@ class FunctionTask(Task):
         raise NotImplementedError
 
     def sample(self, batch: int, n_context: int, n_query: int, *, generator: Generator) -> Episode:
-        """Sample `batch` prompts with standard normal inputs, each labelled by its own function."""
+        """Sample `batch` prompts with standard normal inputs, each labelled by its own function.
+
+        A prompt has `n_context` examples and `n_query` queries.
+        """
         unit_spreads = torch.ones(n_context + n_query, 1)
         return self.sample_stretched(batch, n_context, unit_spreads, generator)
 
@@ -136,7 +139,11 @@ class SparseRegression(FunctionTask):
     spec: Spec
 
     def apply_random_functions(self, x: Tensor, generator: Generator) -> Tensor:
-        """Return ⟨w, x⟩, where each prompt's w is normal on a few random coordinates, else zero."""
+        """Return ⟨w, x⟩, where each prompt's w is normal on a few random coordinates, else zero.
+
+        The setting `nonzero` counts those. `x` is (prompt, row, dim), and the result (prompt, row,
+        1).
+        """
         n_prompts = len(x)
         dim, nonzero = self.spec.dim, self.spec.nonzero
         support = sample_distinct(n_prompts, nonzero, dim, generator)
@@ -149,7 +156,10 @@ class QuadraticRegression(FunctionTask):
     """Regression on a random weighted sum of the squared coordinates."""
 
     def apply_random_functions(self, x: Tensor, generator: Generator) -> Tensor:
-        """Return Σ wⱼxⱼ²/√3, with new normal weights w for each prompt."""
+        """Return Σ wⱼxⱼ²/√3, with new normal weights w for each prompt.
+
+        `x` is (prompt, row, dim), and the result is (prompt, row, 1).
+        """
         # A standard normal's fourth moment is 3.
         return x.square() @ self._sample_weights(len(x), generator) / 3**0.5
 
@@ -170,7 +180,10 @@ class LinearClassification(FunctionTask):
         return Shape(self.spec.dim, self.spec.classes)
 
     def apply_random_functions(self, x: Tensor, generator: Generator) -> Tensor:
-        """Return a linear score of `x` for each class, with new normal weights for each prompt."""
+        """Return a linear score of `x` for each class, with new normal weights for each prompt.
+
+        `x` is (prompt, row, dim), and the result is (prompt, row, class).
+        """
         return x @ self._sample_weights(len(x), generator, n_outputs=self.spec.classes)
 
 
@@ -185,7 +198,10 @@ class ReluNetwork(FunctionTask):
     spec: Spec
 
     def apply_random_functions(self, x: Tensor, generator: Generator) -> Tensor:
-        """Return the output at `x` of a new network with normal weights for each prompt."""
+        """Return the output at `x` of a new network with normal weights for each prompt.
+
+        It has one hidden ReLU layer. `x` is (prompt, row, dim), and the result is (prompt, row, 1).
+        """
         width = self.spec.width
         hidden = (x @ self._sample_weights(len(x), generator, n_outputs=width)).relu()
         output_weights = torch.randn(len(x), width, 1, generator=generator)
@@ -206,7 +222,11 @@ class DecisionTree(FunctionTask):
     spec: Spec
 
     def apply_random_functions(self, x: Tensor, generator: Generator) -> Tensor:
-        """Return the value of the leaf that each input reaches, in a new tree for each prompt."""
+        """Return the value of the leaf that each input reaches, in a new tree for each prompt.
+
+        Each node tests the sign of a random coordinate, and each leaf holds a standard normal
+        number. `x` is (prompt, row, dim), and the result is (prompt, row, 1).
+        """
         n_prompts = len(x)
         n_leaves = 2**self.spec.depth
         # Nodes are numbered as in a heap: the root is 1, and the children of i are 2i and 2i + 1.

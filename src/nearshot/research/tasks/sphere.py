@@ -51,8 +51,9 @@ class Sphere(Task):
     def sample(self, batch: int, n_context: int, n_query: int, *, generator: Generator) -> Episode:
         """Sample `batch` prompts of randomly labelled examples, with nearest-neighbour targets.
 
-        If the setting `margin` is given, the query is a copy of one example, and the other examples
-        are moved away from it. A `ValueError` is then raised unless `n_query` is 1.
+        If the setting `margin` is given, the query is a copy of one example, and any other example
+        within that squared distance of it is negated. A `ValueError` is then raised unless
+        `n_query` is 1.
         """
         x = self._sample_points(batch, n_context, generator)
         y = self._sample_labels(batch, n_context, generator)
