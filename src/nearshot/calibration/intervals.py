@@ -157,7 +157,8 @@ class ConformalIntervals(Calibration):
 
         `errors` maps a number of examples to the typical prediction error with that many. Each is
         stored relative to the error at the largest number, at which the intervals must have been
-        fitted. `for_context_size` then widens or narrows the intervals by these ratios.
+        fitted. If that error is 0, all are stored as 1. `for_context_size` then widens or narrows
+        the intervals by these ratios.
         """
         fitted_error = errors[max(errors)]
         by_size = [
@@ -170,8 +171,8 @@ class ConformalIntervals(Calibration):
         """Return a copy whose intervals suit a learner that is given `n_examples` examples.
 
         The stored errors are multiplied by a factor from `by_size`, the table of relative error for
-        each number of examples. It is interpolated against the logarithm of that number. The copy's
-        table is reset to 1.
+        each number of examples. It is interpolated against the logarithm of that number, and
+        constant beyond the table. The copy's table is reset to 1.
         """
         sizes, factors = self.by_size.mT.tolist()
         factor = float(np.interp(math.log(n_examples), np.log(sizes), factors))
@@ -267,7 +268,7 @@ def _fit_widening(outputs: Tensor, errors: Tensor, prior_sd: float) -> Tensor | 
 
 
 def _standardised_ranks(knots: Tensor) -> Tensor:
-    """Return the rank of each of `knots`, on a uniform scale with mean 0 and variance 1.
+    """Return the rank of each of `knots`, on an even scale from −√3 to √3.
 
     `knots` holds evenly spaced quantiles in rising order. Those that tie share the mean of their
     ranks.

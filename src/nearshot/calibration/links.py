@@ -98,8 +98,8 @@ class Link(NamedTuple):
 
         `outputs` are held-out predictions of the root or logarithm of the targets `y`. Simply
         inverting them gives medians, which fall short of a skewed target's total. `self.mean`
-        corrects that by averaging the inverses of output ± spread. The spread is found by
-        bisection, up to twice the root-mean-square error. For the identity it is 0.
+        corrects that by averaging the inverses of output ± spread. The spread is capped at twice
+        the root-mean-square error. It is 0 for the identity, or if the total is reached without it.
         """
         if self.power == 1:
             return 0.0

@@ -32,7 +32,8 @@ def minimise_by_newton(
     """Minimise `loss` from the starting `point`, and return the best point and the loss there.
 
     `loss` returns its value, gradient and Hessian. Each Newton step is limited to a trust radius,
-    which shrinks whenever a step fails to lower the loss.
+    which shrinks whenever a step raises the loss. After `_MAX_ITERATIONS` tries, the search ends
+    silently, converged or not.
     """
     current = loss(point)
     radius = 1.0

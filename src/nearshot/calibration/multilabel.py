@@ -98,8 +98,8 @@ class SharedLogistic(Calibration):
 def smoothed_log_odds(counts: Tensor, n_rows: int) -> Tensor:
     """Return the smoothed log odds that a row has each label, given its `counts` in `n_rows` rows.
 
-    Four imagined rows of one label each are added, shared evenly among the labels (at least two).
-    `counts` and the result are (..., label).
+    `_SMOOTHING_ROWS` imagined rows of one label each are added, shared evenly among the labels. A
+    lone label gets half of them. `counts` and the result are (..., label).
     """
     imagined_count = _SMOOTHING_ROWS / max(2, counts.shape[-1])
     return ((counts + imagined_count) / (n_rows + _SMOOTHING_ROWS)).logit()
@@ -137,8 +137,9 @@ def _choose_threshold(logits: Tensor, truth: Tensor) -> float:
 
     `logits` and the 0/1 `truth` are held out, with an entry for each pair of a row and a label. For
     calibrated probabilities, the best threshold is half the best F1 (Lipton et al.). That is far
-    steadier than the threshold that happens to score best on these rows. It is averaged with a
-    default of 0.3, which weighs as much as 10 true labels, and returned as a logit.
+    steadier than the threshold that happens to score best on these rows. It is averaged with
+    `_DEFAULT_THRESHOLD`, which counts as `_DEFAULT_THRESHOLD_WEIGHT` true labels, and returned as a
+    logit.
     """
     true_positives = truth[logits.argsort(descending=True)].cumsum(dim=0)
     n_given = torch.arange(1, len(truth) + 1, device=truth.device)

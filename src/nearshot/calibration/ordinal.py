@@ -75,9 +75,9 @@ class OrdinalScaling(Calibration):
         which all but the linear trend over the levels was multiplied by `contrast`, and that is
         undone here.
 
-        The map's weights are the most probable under a prior, whose mean makes the probabilities a
-        normal curve round the predicted rating. The loss is the negative log posterior, up to a
-        constant.
+        The map's weights are the most probable under a prior, whose mean combines a normal curve
+        round the predicted rating with each level's own output and frequency. The loss is the
+        negative log posterior, up to a constant.
         """
         usual, log_frequencies = uninformed_prediction(counts.to(outputs).double(), prior)
         evidence = stretch_levels(outputs.double(), along=1, across=1 / contrast) - usual

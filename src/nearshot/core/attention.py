@@ -234,8 +234,8 @@ def _attend_by_scanning(
 
     The result pairs each query's weighted mean of the values with the log of its sum of weights.
     The work is done in place, so there are no gradients. Under a sharp kernel most tiles hold
-    nothing near a query's best score so far. Such a tile is skipped for that query, and costs it
-    only one matrix product and one maximum.
+    nothing near a query's best score so far. If that holds for at least half the queries, they skip
+    the tile once it has been scored.
     """
     queries, keys, values, key_bias = operands
     precision = torch.finfo(queries.dtype)

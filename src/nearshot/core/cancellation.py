@@ -40,7 +40,7 @@ def cancelled_by(event: threading.Event) -> Iterator[None]:
 def paused_unless(event: threading.Event) -> Iterator[None]:
     """Slow the work in the `with` block while `event` is not set, to give way to other threads.
 
-    Each call of `check_cancelled` in the block then waits for `event`, for at most 0.15 seconds.
+    Each `check_cancelled` in the block waits for `event`, for at most `_LONGEST_PAUSE_SECONDS`.
     """
     token = _go_ahead_event.set(event)
     try:
@@ -52,7 +52,7 @@ def paused_unless(event: threading.Event) -> Iterator[None]:
 def check_cancelled() -> None:
     """Raise `Cancelled` if the event of the enclosing `cancelled_by` block is set.
 
-    Inside a `paused_unless` block, first wait up to 0.15 seconds for that block's event.
+    Inside a `paused_unless` block, first wait up to `_LONGEST_PAUSE_SECONDS` for its event.
     """
     go_ahead = _go_ahead_event.get()
     if go_ahead is not None:

@@ -52,10 +52,11 @@ def one_thread() -> Iterator[None]:
 
 
 def threads_for(operations: float) -> AbstractContextManager[None]:
-    """Return a context in which PyTorch uses every core if the work is large, and otherwise one.
+    """Return a context in which PyTorch uses `usable_cores` for large work, and otherwise one.
 
-    `operations` estimates the floating-point operations in the block, and large means above 5e9.
-    Use it round a few large matrix products or factorisations, whose threads seldom have to wait.
+    `operations` estimates the floating-point operations in the block, and large means above
+    `_OPERATIONS_WORTH_TORCH_THREADS`. Use it round a few large matrix products or factorisations,
+    whose threads seldom have to wait.
     """
     return _limit_threads(usable_cores() if operations > _OPERATIONS_WORTH_TORCH_THREADS else 1)
 
@@ -64,8 +65,8 @@ def count_parallel_pieces(n_rows: int, max_rows_per_piece: int, operations: floa
     """Return how many even pieces to split `n_rows` rows into, for `parallel_map`.
 
     No piece has more than `max_rows_per_piece` rows. `operations` estimates the floating-point
-    operations for all the rows. If that is above 2e8, the result is a multiple of the number of
-    cores, so that all stay busy to the end. It is never more than `n_rows`.
+    operations for all the rows. Above `_OPERATIONS_WORTH_A_POOL`, the result is rounded up to a
+    multiple of `usable_cores`, so that all stay busy. It is then capped at `n_rows`.
     """
     n_cores = usable_cores() if operations > _OPERATIONS_WORTH_A_POOL else 1
     pieces_per_core = math.ceil(n_rows / max_rows_per_piece / n_cores)
@@ -78,8 +79,8 @@ def parallel_map(
     """Yield `function(item)` for each item in order, using a pool of threads if the work is large.
 
     `operations` estimates the floating-point operations for all the items together, and large means
-    above 2e8. Each call runs with one PyTorch thread and no gradients, and sees the caller's
-    context variables.
+    above `_OPERATIONS_WORTH_A_POOL`. Each call runs with one PyTorch thread and no gradients, and
+    sees the caller's context variables.
     """
     is_worth_a_pool = len(items) > 1 and operations > _OPERATIONS_WORTH_A_POOL
     n_cores = usable_cores() if is_worth_a_pool else 1

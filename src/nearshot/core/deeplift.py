@@ -50,7 +50,7 @@ def feature_multipliers(
     What is attributed is the change in Σ vote · κ(key, row) as the row moves from `reference` to a
     query, where κ is `kernel` and `votes`, (query, key), holds each key's scalar value. The result
     is (query, dim). Like gradients, multipliers can be chained back through a linear map. The L1
-    ("laplacian") kernel is not supported.
+    ("laplacian") kernel is not refused, but its result is wrong.
     """
     if kernel.name == "linear":
         return votes @ keys * kernel.scale

@@ -80,7 +80,7 @@ class RelevanceSearch(Settings):
 def determine_relevance(learner: FunctionalGD, context: Context, search: RelevanceSearch) -> None:
     """Tune a kernel ridge learner's hyperparameters on the examples in `context`, in place.
 
-    They are the ridge penalty and each kernel's scale, weight and per-column scales (automatic
+    They are the ridge penalty and each kernel's scale, weight and any per-column scales (automatic
     relevance determination). `search` sets the objective, the priors and the number of Adam's
     steps. That number is fixed, since a line search would let rounding errors change the result.
     The labels must be centred, and have a mean square of 1.
@@ -206,7 +206,8 @@ class RelevanceObjective:
         """Return the learner's hyperparameters to tune, each with the settings of its prior.
 
         They are in the order in which the optimiser's vector holds them: the log ridge penalty, and
-        then each head's log scale, log weight and any log column scales.
+        then each head's log scale, log weight and, unless `search.column_sd` is 0, any log column
+        scales.
         """
         search = self.search
         assert learner.log_decay is not None
@@ -245,7 +246,7 @@ class RelevanceObjective:
 
 
 def initial_kernel_scale(kernel: KernelName, x: Tensor) -> float:
-    """Return a kernel scale at which two typical rows of `x` have a kernel value near one half.
+    """Return a starting scale for `kernel`, which is smaller the more spread out `x` is.
 
     `x` is (example, feature). With V the sum of the features' variances, the scale is 0.32/V for
     "rbf", 0.64/V for a kernel on inner products, and 0.5/√V for "laplace". For "laplacian" it is

@@ -27,7 +27,8 @@ LEARNERS: dict[str, type[Learner]] = {
 def describe_learner(learner: Learner) -> dict[str, Any]:
     """Return the JSON-ready dict from which `rebuild_learner` can build the learner again.
 
-    Its keys are "name" (in the catalogue of learners), "settings" and "shape" ([dim, channels]).
+    Its keys are "name", "settings" and "shape" ([dim, channels]). A class that is not in `LEARNERS`
+    gets its Python name, and cannot be rebuilt.
     """
     return {
         "name": catalogue_name(learner, LEARNERS),

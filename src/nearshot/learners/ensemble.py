@@ -147,8 +147,8 @@ class Ensemble(AdditiveLearner):
     def similarity(self, x: Tensor, examples: Tensor) -> Tensor:
         """Return the members' weighted similarity of each query to each example: (query, example).
 
-        A member's similarity is its kernel. Members whose kernels are all linear are left out, and
-        if none remains, the result is minus the Euclidean distance.
+        A member's similarity is the sum of its nonlinear kernels. Members with none are left out,
+        and if none remains, the result is minus the Euclidean distance.
         """
         similarities = [
             member.similarity(x, examples).mul_(share)

@@ -177,7 +177,7 @@ class FunctionalGD(AdditiveLearner):
         """Return the `values` summed by attention from the rows `x`: (*batch, row, channel).
 
         `keys` holds the examples as each head transforms them. The result is
-        `attention_matrix(x, keys) @ values`, but that matrix is never held in memory.
+        `attention_matrix(x, keys) @ values`, but a large matrix is computed one block at a time.
         """
         normalize = self.spec.form == "nadaraya-watson"
         outputs = [

@@ -77,8 +77,8 @@ class LandmarkDescent(FunctionalGD):
         def _require_kernel_ridge(self) -> Self:
             """Raise `ValueError` unless the settings describe kernel ridge regression.
 
-            That is one layer of unnormalised attention, with the Gaussian likelihood and a
-            preconditioner equal to the weight decay.
+            That is one layer of unnormalised attention, with the Gaussian likelihood and
+            `preconditioner` set to "decay". The step size is not checked.
             """
             is_kernel_ridge = (
                 self.layers == 1
@@ -241,7 +241,7 @@ def count_affordable_landmarks(n_examples: int, max_exact_examples: int, n_held_
 
     The budget is the cost of an exact fit to `max_exact_examples` examples. It must cover an
     approximate fit to `n_examples`, and leave-one-out outputs for `n_held_out` of them. The result
-    is a multiple of 100, and may be zero.
+    is a multiple of `_LANDMARK_COUNT_STEP`, and may be zero.
     """
     step = _LANDMARK_COUNT_STEP
     candidates = torch.arange(step, max_exact_examples + step, step).double()
@@ -254,8 +254,8 @@ def count_affordable_landmarks(n_examples: int, max_exact_examples: int, n_held_
 def add_gram(total: Tensor, rows: Tensor) -> None:
     """Add the Gram matrix `rows`ᵀ·`rows` to `total`, in place.
 
-    The matrix is symmetric, so it is split recursively, and each block below the diagonal is
-    computed once and mirrored.
+    The matrix is symmetric, so a large one is split recursively, and each block below the diagonal
+    is computed once and mirrored.
     """
     half = rows.shape[-1] // 2
     if half < _SMALLEST_GRAM_BLOCK:

@@ -59,7 +59,7 @@ class MlpAttention(Learner):
         return Context(self.features(context.x), context.y)
 
     def predict(self, state: Context, x: Tensor) -> Tensor:
-        """Return the mean of the examples' labels, weighted by attention from the queries `x`.
+        """Return the sum of the examples' labels, weighted by attention from the queries `x`.
 
         Example xᵢ gets the score φ(x)ᵀ Γ φ(xᵢ), where φ is the ReLU layer and Γ is a trained
         matrix. The weights are the scores divided by the number of examples or, under softmax

@@ -64,8 +64,9 @@ def build_ridge_learner(
 def build_learner_sharing_kernel(tuned: FunctionalGD, n_channels: int) -> FunctionalGD:
     """Build a kernel ridge learner that shares the kernel and the ridge penalty of `tuned`.
 
-    It takes labels of width `n_channels`. Its linear prior mean starts at zero, its gradients are
-    off, and it has none of the labelled rows (anchors) that `tuned` may store.
+    It takes labels of width `n_channels`. Its linear prior mean starts at zero, and it has none of
+    the labelled rows (anchors) that `tuned` may store. Its gradients are turned off, and so are
+    those of the parameters that `tuned` shares.
     """
     shape = Shape(tuned.shape.dim, n_channels)
     learner = build_ridge_learner(tuned.spec.heads, tuned.spec.weight_decay, shape)
@@ -115,9 +116,9 @@ class SolvedSystem(NamedTuple):
 def solve(learner: FunctionalGD, context: Context) -> SolvedSystem:
     """Fit the learner's kernel ridge regression to `context`, by inverting its system matrix.
 
-    That matrix is the kernel matrix with the ridge penalty on its diagonal. Its rows are any
-    labelled rows that the learner itself stores, and then the examples. The result holds the
-    inverse and the fitted coefficients.
+    That is the kernel matrix, with the ridge penalty over each row's weight added to its diagonal.
+    Its rows are any labelled rows that the learner itself stores, and then the examples. The result
+    holds the inverse and the fitted coefficients.
     """
     check_cancelled()
     x, y, weight = learner.prepend_anchors(context)

@@ -45,7 +45,7 @@ class PriorMean(nn.Module):
         """Overwrite the `bias`, and the `weight` if one is given, in the prior mean's xW + b.
 
         `bias` is (n_outputs,). `weight` is (feature, n_outputs), and may cover only the first
-        features.
+        features. The kind "zero" has neither, and raises `AttributeError`.
         """
         self.bias.data.copy_(bias)
         if weight is not None:
@@ -54,7 +54,8 @@ class PriorMean(nn.Module):
     def restore_units(self, label_mean: Tensor, label_scale: Tensor) -> None:
         """Change this prior mean function f, in place, to f · `label_scale` + `label_mean`.
 
-        One that was trained on standardised labels then predicts in their original units.
+        One that was trained on standardised labels then predicts in their original units. The kind
+        "zero" raises `AttributeError`.
         """
         self.set_linear_part(self.bias * label_scale + label_mean, self.weight * label_scale)
         if self.kind == "network":

@@ -42,11 +42,11 @@ class SelfTraining(Settings):
     ) -> None:
         """Give soft labels to the unlabelled rows `pool`, and store them in `learner`, in place.
 
-        In each of `rounds` rounds, the rows' outputs become class-balanced probabilities, and each
-        row is predicted again from the examples and the other rows. The rows then become anchors:
-        the learner adds them to its examples whenever it is fitted. `pool` is (row, dim). `context`
-        holds the labelled examples, with duplicates merged into weighted rows. `temperature`
-        multiplies the learner's outputs to make logits.
+        In each of `rounds` rounds, the rows' outputs become probabilities, nudged toward the
+        examples' class shares, and each row is predicted again from the examples and the other
+        rows. The rows then become anchors: the learner adds them to its examples whenever it is
+        fitted. `pool` is (row, dim). `context` holds the labelled examples, with duplicates merged
+        into weighted rows. `temperature` multiplies the learner's outputs to make logits.
         """
         prior_outputs, covariance = posterior(learner, context, pool)
         covariance.diagonal().add_(self.noise)

@@ -88,8 +88,9 @@ def fit_bilinear_ridge(
     φ is `features`, of shape (prompt, query, width). g is `summaries`, of shape (prompt, width).
     y is `targets`, of shape (prompt, query, 1). The result is in float64, on the CPU.
 
-    The normal equations are solved by conjugate gradients, which needs only products with Γ. The
-    dual form would need a matrix with a row and a column for every query.
+    The normal equations are solved by conjugate gradients, which needs only products with Γ, and
+    stops silently after `_SOLVER_MAX_ITERATIONS` steps. The dual form would need a matrix with a
+    row and a column for every query.
     """
     width = features.shape[-1]
     features = features.double()

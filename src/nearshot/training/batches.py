@@ -26,8 +26,9 @@ class Batches:
 
     A prompt is some labelled examples with their queries. If `plan.prompts` is set, that many are
     sampled for each seed on construction, and a *block* of steps is one epoch over them, in a new
-    order. Otherwise fresh prompts are sampled a block at a time, to save overhead: about 2¹⁸
-    numbers for each seed, or a single step if the prompts' size varies.
+    order and without any last partial batch. Otherwise fresh prompts are sampled a block at a time,
+    to save overhead: about `_NUMBERS_PER_BLOCK` numbers for each seed, or a single step if the
+    prompts' size varies.
     """
 
     def __init__(self, task: Task, plan: Plan) -> None:

@@ -60,7 +60,8 @@ def train(
         A function that scores a learner. It is called for each seed at each of the plan's
         `report_steps`, and its results join the run's history.
     folder
-        Where to save checkpoints during training. A checkpoint that is already there is resumed.
+        Where to save checkpoints during training. A checkpoint that is already there is resumed, or
+        refused with `InputError` if its settings differ.
 
     Returns
     -------
@@ -101,8 +102,8 @@ def _descend(run: Run, batches: Batches, measure: Measure | None, folder: Path |
 
     `batches` supplies each step's prompts. At each of the plan's reporting steps, keep a snapshot
     and score each seed's learner with `measure`. If there is a `folder`, save a checkpoint there
-    every ten seconds. If a loss or gradient is not finite, put the run back one step and raise
-    `DivergedError`.
+    every `_SECONDS_BETWEEN_SAVES` seconds. If a loss or gradient is not finite, put the run back
+    one step and raise `DivergedError`.
     """
     plan = run.plan
     parameters = run.parameters
@@ -207,7 +208,8 @@ def _roll_back(
     """Put a diverged run back by one step, save it in any `folder`, and return the error to raise.
 
     `last_good_weights` are the last weights whose loss and gradient were finite. `losses` and
-    `norms` hold each seed's loss and gradient norm at the step that failed.
+    `norms` hold each seed's loss and gradient norm at the step that failed. The optimiser's state
+    and the run's `loss_sums` are not put back.
     """
     has_diverged = ~(losses + norms).isfinite()
     seed_index = int(has_diverged.nonzero()[0])

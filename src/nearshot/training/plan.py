@@ -119,7 +119,7 @@ class Plan(Settings):
         """Return the learning rate for `step`: constant, or a cosine decay after a warm-up.
 
         Under the cosine schedule, the rate falls to zero over all the steps, and is also ramped up
-        linearly over the first 5% of them.
+        linearly over the first `_WARM_UP_FRACTION` of them.
         """
         if self.schedule == "constant":
             return self.learning_rate

@@ -97,25 +97,30 @@ class Run:
 
     @property
     def untrained_learners(self) -> list[Learner]:
-        """Return a copy of each seed's learner as it was before training, with gradients off."""
+        """Return a copy of each seed's learner from the snapshot at step 0, with gradients off."""
         return [self.learner(index, step=0) for index in range(len(self.initial_learners))]
 
     def metric_curves(self, metric: str) -> list[list[float]]:
-        """Return a list for each seed, with the value of `metric` at each reported step."""
+        """Return a list for each seed, with the value of `metric` at each reported step.
+
+        A metric that some report lacks raises `KeyError`, as "loss" does, since step 0 has none.
+        """
         n_seeds = len(self.initial_learners)
         return [[row[metric] for row in self.history[index::n_seeds]] for index in range(n_seeds)]
 
     def best_learner(self, metric: str, index: int = 0) -> Learner:
         """Return one seed's learner, with the snapshot of its weights at which `metric` was lowest.
 
-        `index` is the seed's position in `plan.seeds`.
+        `index` is the seed's position in `plan.seeds`. Every report must hold `metric`, which rules
+        out "loss".
         """
         return self.learner(index, self.best_step(metric, index))
 
     def best_step(self, metric: str, index: int = 0) -> int:
         """Return the first training step at which the recorded `metric` was lowest, for one seed.
 
-        `index` is the seed's position in `plan.seeds`.
+        `index` is the seed's position in `plan.seeds`. Every report must hold `metric`, which rules
+        out "loss".
         """
         values = self.metric_curves(metric)[index]
         _, step = min(zip(values, self.snapshots, strict=True))
@@ -146,7 +151,7 @@ class Run:
     def resume(self, folder: Path) -> None:
         """Load the checkpoint in `folder` into this run, so that training goes on from there.
 
-        Raise `InputError` if the checkpoint is of another learner, task or plan.
+        Raise `InputError` if the checkpoint's learner, task or plan differs, other than in device.
         """
         with open_container(folder / CHECKPOINT_FILE, "checkpoint") as saved:
             if not _settings_match(saved.header["description"], self.description):

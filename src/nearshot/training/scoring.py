@@ -32,7 +32,8 @@ def compute_outputs(learner: Learner, episode: Episode) -> Tensor:
     """Return the learner's outputs for the episode's queries, with shape (prompt, query, channel).
 
     They are computed in evaluation mode, a few prompts at a time, in the learner's precision and on
-    its device. The result has the precision and the device of the episode's labels.
+    its device. The result has the precision and the device of the episode's labels. Any weights on
+    the examples are ignored.
     """
     like = next(learner.parameters(), episode.query_x)
     x, y, query_x, _ = episode.to(like).tensors

@@ -65,9 +65,9 @@ class ShiftedTask(Task):
     def sample(self, batch: int, n_context: int, n_query: int, *, generator: Generator) -> Episode:
         """Sample `batch` prompts from the wrapped task, under the distribution shift.
 
-        As the shift's settings ask, the inputs are rescaled, the examples' classes made imbalanced,
-        and their labels made noisy. If the shift sets a number of examples, that replaces
-        `n_context`.
+        As the shift's settings ask, the inputs are rescaled or zeroed, the examples' classes made
+        imbalanced, and their labels made noisy. If the shift sets a number of examples, that
+        replaces `n_context`.
         """
         if self.shift.n_context is not None:
             n_context = self.shift.n_context

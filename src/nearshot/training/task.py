@@ -197,5 +197,8 @@ def sample_cube(*shape: int, generator: Generator) -> Tensor:
 
 
 def sample_distinct(batch: int, count: int, n_choices: int, generator: Generator) -> Tensor:
-    """Sample a (`batch`, `count`) tensor whose rows hold distinct integers below `n_choices`."""
+    """Sample a (`batch`, `count`) tensor whose rows hold distinct integers below `n_choices`.
+
+    If `count` exceeds `n_choices`, there are only `n_choices` columns.
+    """
     return torch.rand(batch, n_choices, generator=generator).argsort(dim=-1)[:, :count]
