@@ -40,9 +40,9 @@ class Cluster:
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Yield `function(item)` for each item, in order, computed on the workers.
 
-        Only a few items for each worker are in flight at a time, and `function` is sent to each
-        worker once. No work is lost if a worker dies: the scheduler runs its items again, and a
-        worker that joins later is sent `function` too.
+        Only a few items for each worker's thread are in flight at a time, and `function` is sent to
+        each worker once. If a worker dies, the scheduler runs its items again, up to its own limit
+        on retries, and a worker that joins later is sent `function` too.
         """
         plugin_name = self._send_to_workers(function)
         n_threads = max(1, sum(self._client.nthreads().values()))

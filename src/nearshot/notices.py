@@ -134,6 +134,7 @@ def notify(notice: Notice) -> None:
     """Send a message for the user to this thread's listener, or else issue it as a Python warning.
 
     The listener is the callback that `send_notices_to` has set, such as one that prints messages.
+    Without one, a notice whose `warns_in_python` is False is dropped.
     """
     listener = _listener.get()
     listener(notice)

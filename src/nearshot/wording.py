@@ -50,7 +50,7 @@ def format_count(number: int, noun: str, plural: str | None = None) -> str:
 
 
 def quote(value: object, max_length: int = 60) -> str:
-    """Return the text of `value` in quotes, cut with an ellipsis to `max_length` characters."""
+    """Return `value`'s text, cut to `max_length` with an ellipsis, then quoted and escaped."""
     text = str(value)
     if len(text) > max_length:
         text = text[: max_length - 1] + "…"

@@ -58,8 +58,9 @@ def find_columns_left_blank(examples: Table, queries: Sequence[Table]) -> list[s
 
     `queries` are the rows to predict, in batches. At least 90% must leave the column blank, and the
     examples must fill it over three times as often, by more than chance explains. Queries that are
-    wholly blank are ignored, and so are copies of the examples, which occur when the queries are
-    the whole sheet that the examples came from.
+    wholly blank are ignored, and so, unless they far outnumber the examples, are copies of the
+    examples, which occur when the queries are the whole sheet that the examples came from. The
+    result is [] if the examples have only one column, or unnamed ones.
     """
     if examples.form != "named" or examples.width < 2 or not len(examples):
         return []

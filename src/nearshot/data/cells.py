@@ -32,25 +32,25 @@ _PANDAS_MISSING_TYPES = ("NAType", "NaTType")
 
 
 def normalise_text(text: str) -> str:
-    """Return the text without the differences that come from the keyboard it was typed on.
+    """Return the text with its accents, character widths, quotes and spacing made uniform.
 
-    Accents are composed, full-width characters and curly quotes become ASCII, and white space is
-    trimmed and collapsed to single spaces.
+    Accents are composed, full-width forms of ASCII and the quotes ‘’“” become ASCII, and white
+    space is trimmed and collapsed to single spaces.
     """
     composed = unicodedata.normalize("NFC", text)
     return " ".join(composed.translate(_TO_ASCII).split())
 
 
 def fold_case(text: str) -> str:
-    """Return a key for comparing names or labels that ignores case, spacing and typography."""
+    """Return a key for comparing names or labels: their `normalise_text` form, case-folded."""
     return normalise_text(text).casefold()
 
 
 def fold_loosely(text: str) -> str:
-    """Return a key for comparing text that ignores case, spacing, typography and final punctuation.
+    """Return a key for comparing text that ignores case, extra spaces and any final ".,;:。".
 
-    "Refund." and "refund" have the same key. Punctuation is dropped only after a letter or digit,
-    so "..." and "?." keep theirs.
+    "Refund." and "refund" have the same key, but "refund!" has another. Those marks are dropped
+    only after a letter or digit. Quotes and widths are made uniform, as in `normalise_text`.
     """
     folded = fold_case(text)
     stem = folded.rstrip(_TRAILING_PUNCTUATION)
@@ -58,7 +58,7 @@ def fold_loosely(text: str) -> str:
 
 
 def find_similar_pair(names: Iterable[str]) -> tuple[str, str] | None:
-    """Return two of the distinct `names` that differ only in case, spacing or final punctuation.
+    """Return two of the distinct `names` that differ only in case, extra spaces or final ".,;:。".
 
     The result is None if there is no such pair.
     """
@@ -146,8 +146,8 @@ def as_text(column: pl.Series) -> pl.Series:
 def column_from_cells(name: str, cells: Sequence[Any]) -> pl.Series:
     """Build a column from Python values: typed if they share a type, and otherwise their text.
 
-    Empty cells become null, and time zones are dropped. Integers that overflow 64 bits are kept
-    as text, so that no digit is lost.
+    Empty cells become null, and time zones are dropped. Integers mixed with floats become floats,
+    but a column of integers that overflows 64 bits is kept as text, so that no digit is lost.
     """
     if set(map(type, cells)) <= {str, type(None)}:
         return build_text_column(name, [cell or None for cell in cells])

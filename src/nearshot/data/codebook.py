@@ -19,7 +19,8 @@ def build_codebook(classes: object) -> Codebook:
     """Build a codebook, a dict from each class's label to its description, from a caller's value.
 
     `classes` is a list of labels, whose descriptions are then "", or a mapping of labels to
-    descriptions. None gives an empty dict, and any other value raises an `InputError`.
+    descriptions. Any iterable but a text or a frame counts as a list. None gives an empty dict. Any
+    other value, or classes that `validate_codebook` refuses, raise an `InputError`.
     """
     if classes is None:
         return {}
@@ -42,8 +43,8 @@ def validate_codebook(entries: list[tuple[Any, Any]], source: str | Option) -> C
     """Validate (label, description) pairs, and return a dict of each class's description.
 
     `entries` must hold 2 to 10,000 classes, each named once by a text or a number, and each
-    description must be text or empty, which gives "". Otherwise this raises an `InputError` that
-    names `source`, the file or option that the pairs came from.
+    description must be text or empty, which gives "". Otherwise this raises an `InputError`.
+    `source`, for its message, is the file or option that the pairs came from.
     """
     limits.CLASSES.check(len(entries), "The list of classes")
     for label, description in entries:

@@ -105,10 +105,10 @@ class DateSpelling(NamedTuple):
 def parse_date(text: str, first_year: int = DEFAULT_FIRST_YEAR) -> dict[DateOrder, float]:
     """Return a text's date, in days since 1970, for each order of day and month that is valid.
 
-    The key "day" holds the value with the day first, and "month" with the month first. An
-    unambiguous date such as 2024-03-01 has the same value under both, and a text that is no date
-    has neither. Time zones are ignored. A two-digit year is placed in the hundred years that start
-    at `first_year`.
+    The key "day" holds the value with the day first, and "month" with the month first. A date such
+    as 2024-03-01 has the same value under both, 31/3/24 and 1.3.2024 have only "day", and a text
+    that is no date has neither. Time zones are ignored. A two-digit year is placed in the hundred
+    years that start at `first_year`.
     """
     if len(text) > _MAX_DATE_LENGTH:
         return {}
@@ -213,7 +213,8 @@ def _parse_month(text: str) -> int:
     """Return a month's number from its digits or the start of its name, or raise `ValueError`.
 
     `text` is in lower case, and may be in any of the main western European languages: "mar" and
-    "märz" give 3. Digits are not checked to be from 1 to 12.
+    "märz" give 3, and a start that fits two months gives the earlier. Digits are not checked to be
+    from 1 to 12.
     """
     for month, names in enumerate(_MONTH_NAMES, start=1):
         if any(name.startswith(text) for name in names):

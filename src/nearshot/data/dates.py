@@ -135,9 +135,9 @@ def parse_date_order(setting: str | None) -> DateOrder | None:
 def respell_rare_orders(texts: pl.Series, order: DateOrder | None) -> pl.Series:
     """Rewrite year-first dates, and month-first dates with dots, so that they parse as such.
 
-    On their own, 24/09/01 and 1.9.2024 are read day first. If `order` is "year", the former becomes
-    2024-09-01. If it is "month", or some cell such as 3.31.2024 shows as much, the latter becomes
-    1/9/2024.
+    On their own, 24/09/01 and 1.9.2024 are read day first. If `order` is "year", only the former
+    changes, to 2024-09-01. Otherwise, if it is "month" or some cell such as 3.31.2024 shows as
+    much, the latter becomes 1/9/2024.
     """
     if order == "year":
         texts = texts.str.replace(_SHORT_YEAR_FIRST, "20${1}-${2}-${3}")
@@ -150,8 +150,9 @@ def respell_rare_orders(texts: pl.Series, order: DateOrder | None) -> pl.Series:
 def holds_dates(texts: pl.Series) -> bool:
     """Return whether a column of text is dates, allowing for missing values and a few stray cells.
 
-    A month with no day counts as a date only if every cell is a date, since 2011-12 may be a sports
-    season. A spreadsheet's counts of days, such as 45292, may be mixed in with the written dates.
+    A month with no day counts as a date only if all cells but signs such as NA are dates, since
+    2011-12 may be a sports season. A spreadsheet's counts of days, such as 45292, may be mixed in
+    with the written dates.
     """
     spellings = drop_missing_marks(texts).unique()
     if spellings.is_empty() or not spellings.str.contains(_DIGIT).any():
@@ -175,8 +176,8 @@ def _is_date_with_day(text: str) -> bool:
 def infer_date_order(texts: Iterable[str]) -> DateOrder | None:
     """Return "day" or "month", whichever must come first in these dates, or None if unclear.
 
-    The evidence is the dates that are valid in only one order, such as 31/3/24. It is unclear if
-    there are none, or if they disagree.
+    The evidence is the dates that are valid in only one order, such as 31/3/24, or 1.3.2024, since
+    dots mean day first. It is unclear if there are none, or if they disagree.
     """
     proven_orders: set[DateOrder] = set()
     for text in texts:
@@ -189,9 +190,9 @@ def infer_date_order(texts: Iterable[str]) -> DateOrder | None:
 def infer_table_date_order(table: Table) -> DateOrder | None:
     """Return "day" or "month", whichever must come first in the dates of a table's text columns.
 
-    The evidence is the dates that are valid in only one order, such as 31/3/24. The result is None
-    if no column has such evidence, or if columns disagree. A column that could be YY/MM/DD is
-    ignored.
+    The evidence is the dates with "/" or "-" that are valid in only one order, such as 31/3/24. The
+    result is None if no column has such evidence, or if columns disagree. A column that could be
+    YY/MM/DD is ignored.
     """
     proven_orders = set()
     has_dates = table.frame.select(pl.col(pl.String).str.contains(_DAY_OR_MONTH_FIRST).any())
@@ -212,8 +213,9 @@ def _could_have_year_first(texts: pl.Series) -> bool:
 def warn_if_year_looks_first(table: Table, texts: pl.Series) -> None:
     """Warn the user if the dates `texts`, a column of `table`, look like YY/MM/DD.
 
-    They do if their first field takes fewer values than their last, as years take fewer than days.
-    Nothing is said if the user or the file has already settled the order of the table's dates.
+    They do if all fit that form and their first field takes fewer values than their last, as years
+    take fewer than days. Nothing is said if the user or the file has already settled the order of
+    the table's dates.
     """
     if table.date_order is not None:
         return

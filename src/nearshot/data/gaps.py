@@ -83,9 +83,9 @@ def is_mostly_parseable(texts: pl.Series, parse: Callable[[str], object]) -> boo
 
     `parse` returns something truthy for a text that is a value. Signs such as NA are ignored. A
     fifth of the rest must hold a digit. Unparsed cells are tolerated if they all say "unknown" or
-    the like, or if the parsed values are varied and make up enough of the column: from 20% beside a
-    few words, to 90% beside assorted typos. So 2, 4 and "more" is categories, but a word among
-    measurements is missing.
+    the like beside three or more distinct values, or if the parsed values are varied and make up
+    enough of the column: from 20% beside a few words, to 90% beside assorted typos. So 2, 4 and
+    "more" is categories, but a word among measurements is missing.
     """
     texts = drop_missing_marks(texts)
     if texts.str.contains(_DIGIT).sum() < _MIN_SHARE_WITH_DIGITS * len(texts):
@@ -134,9 +134,9 @@ def look_up_values(
 
     A text that is not in the mapping counts as missing, with a notice, if `gaps` allows: "marks"
     allows signs such as NA, "words" also text with no digit, and "slips" any text. (With an empty
-    mapping and over five different texts, only signs are allowed.) Otherwise this raises an
-    `UnparseableCellError`, which names the expected `kind` of value, such as "date", and ends with
-    the sentence `remedy`.
+    mapping and over five different texts besides signs, only signs are allowed.) Otherwise this
+    raises an `UnparseableCellError`, which names the expected `kind` of value, such as "date", and
+    ends with the sentence `remedy`.
     """
     values = np.array(
         [value_by_text.get(text, np.nan) for text in texts.to_list()], dtype=np.float64

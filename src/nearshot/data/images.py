@@ -40,9 +40,9 @@ class BrokenImageError(InputError):
 def open_image(source: ImageSource) -> "Image":
     """Return an upright 8-bit RGB image, on white where it was transparent.
 
-    `source` is a path, a file in memory or a PIL image. A very thin image is cropped to its middle.
-    A file that cannot be decoded raises a `BrokenImageError`, and an image with too many pixels an
-    `InputError`.
+    `source` is a PIL image, or a path or in-memory file in one of `_FORMATS`. A very thin image is
+    cropped to its middle. A file that cannot be decoded raises a `BrokenImageError`, and an image
+    with too many pixels an `InputError`.
     """
     pil = _import_pillow("Image")
     if not isinstance(source, Path | io.BytesIO):
@@ -152,8 +152,8 @@ def _scale_to_8_bits(pixels: NDArray[Any]) -> NDArray[np.uint8]:
     """Return integer or floating-point pixels scaled to the range 0 to 255.
 
     Black is 0. White is the largest value of the smallest bit depth (8, 10, 12, 14 or 16) that
-    holds every pixel, or 1 for floats from 0 to 1. If no such range suits the pixels, the darkest
-    becomes black and the lightest white.
+    holds every pixel, or 1 for floats from 0 to 1. If no such range holds them, or floats peak
+    between 1 and `_MIN_FLOAT_8_BIT_PEAK`, the darkest becomes black and the lightest white.
     """
     is_float = pixels.dtype.kind == "f"
     values = pixels.astype(float)

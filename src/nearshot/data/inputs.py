@@ -68,7 +68,8 @@ def as_table(X: Any, like: Table | None = None) -> Table:
 def as_vector(y: Any, n_rows: int, name: str) -> NDArray[Any]:
     """Convert a caller's `y` to a new one-dimensional array with a value for each of `n_rows` rows.
 
-    Anything of another shape raises an `InputError`, whose message calls the argument `name`.
+    A single column is flattened. None or any other shape raises an `InputError`. `name` is what the
+    errors for None and for a wrong length call the argument.
     """
     from sklearn.utils.validation import column_or_1d
 
@@ -135,7 +136,7 @@ def materialise(X: Any) -> Any:
 def _simplify_array(array: NDArray[Any]) -> NDArray[Any] | dict[str, Any]:
     """Return any NumPy array as an ordinary one or, if it is structured, as a dict of its fields.
 
-    Masked cells become NaN or None, and dates and durations become Python's own objects.
+    Masked cells become NaN or None. Arrays of dates and durations become Python's own objects.
     """
     if isinstance(array, np.ma.MaskedArray):
         if array.dtype.kind in "biuf":
@@ -232,7 +233,8 @@ def _table_from_array(X: object) -> Table:
     """Convert an array or array-like to a table.
 
     A 2-D array of strings or objects is converted cell by cell, so each column can have a type of
-    its own, and a 1-D one is a list of texts or images. Any other becomes one matrix of floats.
+    its own, and a 1-D one is a list of texts or images. Any other must be 2-D, and becomes one
+    matrix of floats.
     """
     if isinstance(X, np.ndarray) and X.dtype.kind in _TEXT_DTYPE_KINDS and X.size:
         if X.ndim == 1:

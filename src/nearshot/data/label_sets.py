@@ -113,8 +113,9 @@ def infer_label_set_format(
 ) -> LabelSetFormat:
     """Infer how a multilabel target is written in the `columns` of a table.
 
-    Several columns are a 0/1 matrix, with a column for each label. A single one holds JSON lists,
-    or text such as "a|b". `separator` is the text between labels, if the user named it.
+    Several columns are a 0/1 matrix, with a column for each label. A single one holds JSON lists if
+    every filled cell is a bracketed list, and otherwise text such as "a|b". `separator` is the text
+    between labels, if the user named it.
     """
     if separator == "":
         raise InputError(Option("label_separator"), " cannot be empty.")
@@ -138,8 +139,8 @@ def holds_lists(table: Table, column: str) -> bool:
 def infer_label_separator(classes: Collection[Any]) -> str | None:
     """Return "|", ";" or "," if these class names seem to be several labels joined by it, or None.
 
-    They seem so if most of the names that have several parts share parts with other names, as "a|b"
-    does with "a" or "b|c".
+    They seem so if most of the names that have several parts share one with another name, as "a|b"
+    does with "a" or "b|c". With commas, each of a name's parts must be shared.
     """
     texts = [name for name in classes if isinstance(name, str)]
     for separator in (*LABEL_SEPARATORS, ","):
@@ -161,7 +162,7 @@ def read_label_sets(
 
     `form` says how the labels are written. If it names a 0/1 column for each label and the table
     has them all, those are read. Otherwise each cell of `column` is split into labels. Unless
-    `exact` is set, labels that differ only in case, spacing or final punctuation are then merged,
+    `exact` is set, labels that differ only in case, extra spaces or final ".,;:。" are then merged,
     and take the spelling of a `known` class if one matches.
     """
     if form.columns and all(table.find_column(str(name)) for name in form.columns):
@@ -199,7 +200,8 @@ def _read_indicator_columns(
     """Return each row's set of labels, and a mask of the labelled rows, from yes/no columns.
 
     The table has a column named after each of `labels`. A row with all these cells empty is
-    unlabelled. In any other row, an empty cell means that the label does not apply.
+    unlabelled. In any other row, an empty cell means that the label does not apply. A text that is
+    not in `INDICATOR_VALUES` raises an `InputError`.
     """
     names = [table.require_column(str(label)) for label in labels]
     columns = [list(map(fold_case, format_cells(table.columns[name]))) for name in names]

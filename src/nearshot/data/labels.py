@@ -70,9 +70,10 @@ class NullIsClass(ColumnNotice):
 def read_labels(table: Table, column: str, *, exact: bool, known: Sequence[str]) -> list[str]:
     """Return each row's label in `column` as text, with "" for an unlabelled row.
 
-    Unless `exact` is set, labels that differ only in case, spacing or final punctuation are merged,
-    and take the spelling of a `known` class if one matches. In either case, a database's null is
-    unlabelled, and a label written as a list, like ["a"], is made one class.
+    Unless `exact` is set, labels that differ only in case, extra spaces or final ".,;:。" are
+    merged, and take the spelling of a `known` class if one matches. In either case, `DATABASE_NULL`
+    is unlabelled (the word NULL is a class), and a label written as a list, like ["a"], is made one
+    class.
     """
     labels = _label_texts(table.columns[column])
     n_nulls = labels.count(DATABASE_NULL)
@@ -97,10 +98,10 @@ def _label_texts(column: pl.Series) -> list[str]:
 def _resolve_lists(labels: list[str], known: Sequence[str], source: str, column: str) -> list[str]:
     """Return the rows' labels, with each that is written as a list, like ["a"], made one class.
 
-    There are two ways. Normally ["a"] becomes "a", and [] becomes unlabelled. But if the `known`
-    classes are lists or, with none known, if some list has several items, then each combination of
-    items is a class, so ["a", "b"] and ["b", "a"] get the same text. A notice says which way was
-    taken, and names the file, `source`, and the `column`.
+    There are two ways. Normally ["a"] becomes "a", [] becomes unlabelled, and longer lists stay as
+    they are. But if any `known` class is a list or, with none known, if some list has several
+    items, then each combination of items is a class, so ["a", "b"] and ["b", "a"] get the same
+    text. A notice says which way was taken, and names the file, `source`, and the `column`.
     """
     items_by_label = _parse_list_labels(labels)
     if not items_by_label:
@@ -150,7 +151,7 @@ def _unify_list_spellings(
 
 
 def merge_spellings(labels: list[str], known: Sequence[str], source: str) -> list[str]:
-    """Return the labels, merging those that differ only in case, spacing or final punctuation.
+    """Return the labels, merging those that differ only in case, extra spaces or final ".,;:。".
 
     "Refund." and "refund" both become the `known` class that they match, if any, and otherwise
     whichever is commoner. A notice, which names the file `source`, tells the user of each merge.

@@ -27,10 +27,10 @@ class _NumberedLevel(NamedTuple):
 def parse_level_numbers(levels: Iterable[Any]) -> list[float] | None:
     """Return the number in each level of a rating scale, or None if numbers cannot order them.
 
-    Each level must be a distinct number, or begin with one as "4 stars" does. The order must be the
-    same whether a point or a comma marks decimals. The words after the numbers must all be the
-    same, unlike in "30 min" and "2 hours", unless the numbers are consecutive, as in "1 poor",
-    "2 fair".
+    Each level must be a distinct number, begin with one as "4 stars" does, or be "true" or "false".
+    The order must be the same whether a point or a comma marks decimals. The words after the
+    numbers must all be the same but for case and a plural's s, unlike in "30 min" and "2 hours",
+    unless the numbers are consecutive, as in "1 poor", "2 fair".
     """
     parsed_levels = [_parse_level(level) for level in levels]
     interpretations = [

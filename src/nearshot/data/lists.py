@@ -50,9 +50,10 @@ _OPTION_NUMBER = re.compile("[1-9][0-9]?")
 
 
 def parse_bracketed_list(text: str) -> list[str] | None:
-    """Return the items of a flat list as JSON, Python or NumPy writes one, or None for other text.
+    """Return the items of a flat list in square brackets, such as ["a", 2], or else None.
 
-    Items lose their quotes and outer spaces, and null or empty items are dropped.
+    Each item must be quoted, a number, null or None, so [urgent] and [true] give None. Commas are
+    optional. Items lose their quotes and outer spaces, and null or empty ones are dropped.
     """
     if not _FLAT_LIST.fullmatch(text):
         return None
@@ -64,7 +65,7 @@ def parse_bracketed_list(text: str) -> list[str] | None:
 
 
 def _unquote(item: str) -> str:
-    """Return a list's item without its quotes, if it has any, and with its escapes decoded."""
+    """Return a list's item without any quotes, decoding JSON's escapes in double quotes."""
     if item[0] == '"':
         with suppress(ValueError):
             # The round trip through UTF-8 replaces any half of a surrogate pair.
@@ -90,8 +91,9 @@ def split_options(text: str, separator: str) -> list[str]:
 def are_choices(table: Table, spellings: Collection[str]) -> bool:
     """Return whether a column of `table` holds multiple-choice answers, such as "Email; Phone".
 
-    `spellings` are its distinct cells. Lists of sentences or of decimals do not count, and nor do
-    cells such as 1,3 that could all be numbers with the table's decimal mark.
+    `spellings` are its distinct cells. Options that are long on average do not count, nor do
+    bracketed lists of decimals, nor cells such as 1,3 that could all be numbers with the table's
+    decimal mark.
     """
     separator = infer_option_separator(spellings)
     if separator is None:
@@ -176,8 +178,8 @@ def _are_numbered_options(
 
     `options` are all the distinct parts between commas, `combinations` the cells with several
     parts, and `lone_options` the cells with one. Every part must be from 1 to 99. A cell of three
-    parts then settles it. Otherwise there must be several pairs, all rising, and most of their
-    second parts must also appear alone.
+    parts then settles it. Otherwise there must be several pairs, all rising, and two thirds of
+    their distinct second parts must also appear alone. Pairs that all end in 5 are decimals.
     """
     if not all(map(_OPTION_NUMBER.fullmatch, options)):
         return False

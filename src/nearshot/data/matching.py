@@ -33,8 +33,9 @@ def align_columns(table: Table, examples: Table, model_name: str = "the model") 
     """Return `table` with its columns aligned with the examples', or raise an `InputError`.
 
     If both have named columns, `table` is returned as it is, and `select_columns` finds each column
-    later. Otherwise the columns are matched by position, and take the examples' names or become a
-    matrix like theirs. `model_name` is for the error about a wrong number of columns.
+    later. Otherwise the columns are matched by position, unless `table` has all the examples'
+    default names, such as "text". They take the examples' names or become a matrix like theirs.
+    `model_name` is for the error about a wrong number of columns.
     """
     if table.form == examples.form == "named":
         return table
@@ -79,8 +80,9 @@ def _check_width(table: Table, n_expected: int, model_name: str) -> None:
 def select_columns(table: Table, names: Sequence[str]) -> Table:
     """Return a table of just the columns in `names`, in that order and under exactly those names.
 
-    Case and spacing are ignored if need be. An absent column raises an `InputError`, unless its
-    name is that of a repeated header, such as "Labels (2)" beside "Labels". That is added empty.
+    Case and extra spaces are ignored if need be. An absent column raises an `InputError`, unless
+    its name is that of a repeated header, such as "Labels (2)" beside "Labels". That is added
+    empty.
     """
     if list(table.columns) == names:
         return table

@@ -99,8 +99,8 @@ def _read_collections(
     """Return a multilabel `y` of lists or sets as an array of objects, and how it was written.
 
     `like` is the format of earlier multilabel examples, and is the one returned if it is given.
-    Without it, the result is None if each row is a single label or a list of one, as that is not
-    multilabel. Any other matrix of numbers raises an `InputError`.
+    Without it, the result is None if each row is a single label or a list (but not a set) of one,
+    as that is not multilabel. Any other 2-D array of numbers raises an `InputError`.
     """
     collections = [row for row in rows if isinstance(row, _COLLECTION_TYPES)]
     has_sets = any(isinstance(row, set | frozenset) for row in collections)

@@ -108,8 +108,8 @@ def parse_number(text: str) -> dict[str, float]:
     """Return the number that a text spells under each decimal mark, "." or ",", that fits it.
 
     "1,234" gives {".": 1234.0, ",": 1.234}, "1,5" has only the key ",", and a text that is no
-    number gives an empty dict. Currencies and percent signs are ignored. Brackets and DR (debit)
-    make a number negative.
+    number gives an empty dict. Common currencies and percent signs are ignored, so "12%" is 12.
+    Round brackets, DR or DB (debit) make a number negative.
     """
     if len(text) > _MAX_NUMBER_LENGTH:
         return {}
@@ -186,7 +186,8 @@ def _parse_texts(
     `gaps` says which unparseable cells count as missing, and any other raises an `InputError`. The
     decimal mark is the first that is known of: the one shown by cells such as 1,5, the table's, the
     training examples' (`examples_mark`), and a point. For a table that is not from a file, the
-    examples' comes first. If the mark is assumed, a notice shows how a cell such as 1,234 is read.
+    examples' comes first. If the mark is assumed, a notice may show how a cell such as 1,234 is
+    read.
     """
     if examples_mark != "," and table.is_point_decimal:
         bare_values = texts.cast(pl.Float64, strict=False).to_numpy()
@@ -263,7 +264,7 @@ def warn_of_assumed_mark(
 def points_mark_thousands(texts: Collection[str]) -> bool:
     """Return whether the point in a number such as 1.200 probably separates thousands.
 
-    It probably does if whole numbers of three digits, such as 950, are among the same `texts`.
+    It probably does if `texts` hold both such a number and a whole one of three digits, like 950.
     """
     has_hundreds = any(_THREE_DIGITS.fullmatch(text) and "." not in text for text in texts)
     return has_hundreds and any("." in text for text in find_ambiguous_numbers(texts))
@@ -329,7 +330,8 @@ def has_percent_signs(column: pl.Series) -> bool:
 def find_shared_unit(texts: pl.Series) -> str | None:
     """Return the unit, such as "mm", that follows the numbers in a column, or None.
 
-    It must be the only word that follows them, and must do so in over ten distinct cells.
+    Only cells of one number and one short word count. There must be over ten distinct ones, all
+    with the same word.
     """
     units = texts.unique().str.extract(_NUMBER_WITH_UNIT).drop_nulls()
     if len(units) > _MAX_VALUES_WITHOUT_UNIT and units.n_unique() == 1:

@@ -160,7 +160,7 @@ class Table:
     def find_column(self, name: str) -> str | None:
         """Return this table's own name for the column `name`, or None if it has no such column.
 
-        Failing an exact match, the only column that matches apart from case and spacing will do.
+        Failing an exact match, a sole match apart from case and extra spaces will do.
         """
         if name in self.columns:
             return name

@@ -86,9 +86,9 @@ def parse_time(text: str) -> list[float]:
 def infer_minutes_first(table: Table, name: str) -> bool:
     """Return whether times such as 4:10 in the column `name` are MM:SS rather than HH:MM.
 
-    They are if some cell, such as 41:10, is too late to be a time of day, and no cell, such as
-    75:10 or 41:10:00, shows that the column counts long spans of hours. A notice then tells the
-    user. A column that is not text gives False.
+    They are if some cell, such as 41:10, starts with 25 to 59, and no cell, such as 75:10 or
+    41:10:00, shows that the column counts long spans of hours. A notice then tells the user. A
+    column that is not text gives False.
     """
     column = table.columns[name]
     if column.dtype != pl.String:

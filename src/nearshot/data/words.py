@@ -27,7 +27,7 @@ def find_distinct_words(text: str) -> dict[str, str]:
 
 
 def remove_word(text: str, folded_word: str) -> str:
-    """Return the text without any occurrence of a word, and without doubled spaces in its place.
+    """Remove a word wherever it stands whole in a text, with any space that this leaves spare.
 
     `folded_word` is the word in case-folded form, as in the keys from `find_distinct_words`.
     """
@@ -47,8 +47,8 @@ def remove_word(text: str, folded_word: str) -> str:
 def _word_spans(text: str) -> Iterator[tuple[int, int]]:
     """Yield the start and end offsets of each word in a text.
 
-    A word is what stands between spaces, less its outer punctuation. Longer runs of Chinese or
-    Japanese are cut into pairs of characters.
+    A word is what stands between spaces or any of "、。，！？", less its outer punctuation. One
+    that starts in Chinese or Japanese and has over three characters is cut into pairs.
     """
     for token in _TOKEN.finditer(text):
         check_cancelled()

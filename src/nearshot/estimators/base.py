@@ -241,7 +241,8 @@ class InContextEstimator(BaseEstimator):
         Returns
         -------
         ndarray of shape (n_queries,)
-            Each row's familiarity. It is NaN for a classifier with fewer than two examples.
+            Each row's familiarity, which is 0 for a blank row. It is NaN for a classifier with
+            fewer than two examples.
         """
         return self._predict_with(X, Prediction.familiarity)
 
@@ -309,7 +310,8 @@ class InContextEstimator(BaseEstimator):
         Returns
         -------
         ndarray of bool, of shape (n_queries,)
-            True where the nearest example is nearer than its rivals by enough to prove it.
+            True where the nearest example is nearer than its rivals by enough to prove it, unless
+            the row is blank or `class_weight` changed its prediction.
 
         Raises
         ------

@@ -32,8 +32,9 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
     """A classifier for text, tables or images that predicts by attending to labelled examples.
 
     It needs only a few examples of each class, and no preprocessing: it works out what each column
-    holds, encodes text and images with pretrained models, and tunes and calibrates itself. Each
-    decision that it makes for you is a `NearshotNotice` warning.
+    holds, encodes text and images with pretrained models, and tunes and calibrates itself. A
+    decision that you might want to change, such as leaving out a column, is a `NearshotNotice`
+    warning.
 
     A row may have one class, a level of a rating (see `ordered`), or several labels (see `fit`).
 

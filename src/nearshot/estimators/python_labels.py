@@ -29,9 +29,10 @@ class PythonLabels:
         self._remember_types(codebook)
 
     def add_class(self, label: Any, description: str = "") -> None:
-        """Add a class to the labelling job, after the last one, with an optional description.
+        """Add a class, with an optional description, to the labelling job: last, or by its number.
 
-        The job names classes by text, so a value such as 1 or True is also saved, to be given back.
+        Only a numbered level of a rating is placed by its number. The job names classes by text, so
+        a value such as 1 or True is also saved, to be given back.
         """
         label = parse_python_class(label)
         last_name = next(reversed(self._job.store.classes), None)
@@ -41,8 +42,9 @@ class PythonLabels:
     def to_entries(self, labels: list[Any]) -> list[Any]:
         """Return a caller's labels as the labelling job stores them, so the class 1 becomes "1".
 
-        A class is recognised whatever its case and spacing. An unknown one is added to the job,
-        unless the caller listed the classes at the start, in which case it raises an `InputError`.
+        A class is recognised whatever its case, extra spaces or final ".,;:。". An unknown one is
+        added to the job, unless the caller listed the classes at the start, in which case it raises
+        an `InputError`.
         """
         store = self._job.store
         notation = store.kind.notation
@@ -53,7 +55,7 @@ class PythonLabels:
         def find_name(label: Any) -> str:
             """Return the text by which the labelling job knows the class `label`.
 
-            An exact match is preferred to one that ignores case, spacing and final punctuation.
+            An exact match is preferred to one that ignores case, extra spaces and final ".,;:。".
             """
             name = format_cell(label)
             return name if name in store.classes else names_by_spelling[fold_loosely(name)]

@@ -16,8 +16,8 @@ class InContextRegressor(RegressorMixin, InContextEstimator):
     """A regressor for text, tables or images that predicts by attending to labelled examples.
 
     It needs only a few examples, and no preprocessing: it works out what each column holds, encodes
-    text and images with pretrained models, tunes itself, and calibrates its intervals. Each
-    decision that it makes for you is a `NearshotNotice` warning.
+    text and images with pretrained models, tunes itself, and calibrates its intervals. A decision
+    that you might want to change, such as leaving out a column, is a `NearshotNotice` warning.
 
     Parameters
     ----------

@@ -97,8 +97,8 @@ class NumberColumn(Settings):
     def _read_formatted(self, table: Table) -> NDArray[np.float64]:
         """Return this column of `table` as a vector, parsing text such as "4,5 mm" or "7.20 CR".
 
-        The unit, the decimal mark and the sign of a credit (CR) are those found in the training
-        examples.
+        The unit and any sign of a credit (CR) are those found in the training examples. So is the
+        decimal mark, unless the table's own file shows another.
         """
         column = table.columns[self.name]
         if self.unit and column.dtype == pl.String:
@@ -171,7 +171,7 @@ class CategoryColumn(Settings):
     def read(self, table: Table) -> NDArray[np.float64]:
         """Return this column of `table` one-hot encoded, with shape (rows, levels).
 
-        A category that the examples did not have gives a row of zeros.
+        A category that matches none of `levels`, even by `fold_loosely`, gives a row of zeros.
         """
         cells = format_cells(table.columns[self.name])
         index_by_cell = {cell: _find_level(self.levels, cell) for cell in set(cells)}
@@ -193,7 +193,7 @@ class ChoicesColumn(Settings):
     def read(self, table: Table) -> NDArray[np.float64]:
         """Return this column of `table`, which holds multiple-choice answers, multi-hot encoded.
 
-        The shape is (rows, options). Options that the training examples did not have are ignored.
+        The shape is (rows, options). Options that match none of `levels` are ignored.
         """
         cells = format_cells(table.columns[self.name])
         row_by_cell = {cell: row for row, cell in enumerate(set(cells))}
@@ -220,8 +220,8 @@ Column = Annotated[PlainColumn | EncodedColumn, Field(discriminator="kind")]
 def _find_level(levels: tuple[str, ...], text: str) -> int:
     """Return the index of the category in `levels` that `text` names, or -1 if there is none.
 
-    A match that ignores only spacing and typography is tried first, then one that ignores case,
-    then one that also ignores final punctuation.
+    A match that ignores only extra spaces and typography is tried first, then one that ignores
+    case, then one that also ignores any final ".,;:。".
     """
     for make_key, index_by_key in _build_level_lookups(levels):
         index = index_by_key.get(make_key(text))
@@ -237,8 +237,8 @@ def _build_level_lookups(
     """Return three ways to find a category's index in `levels` from its text, strictest first.
 
     Each is a pair: a function that normalises a text, and a dict from each normalised category to
-    its first index. The first ignores spacing, the second also case, and the third also final
-    punctuation.
+    its first index. The first ignores extra spaces and typography, the second also case, and the
+    third also any final ".,;:。".
     """
     lookups: list[tuple[Callable[[str], str], dict[str, int]]] = []
     for make_key in (normalise_text, fold_case, fold_loosely):

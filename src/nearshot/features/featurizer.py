@@ -133,9 +133,10 @@ class Featurizer:
         return replace(self, encoders=relocate_encoders(self.encoders, encoder_names))
 
     def check_rows(self, rows: Table) -> None:
-        """Raise an `InputError` if `rows` lack a column, or a cell is not of its column's kind.
+        """Raise an `InputError` if `rows` lack a column, or a number, date or time is refused.
 
-        No encoder is run, so this is much quicker than `transform`.
+        Cells that count as missing pass. No encoder is run, so this is much quicker than
+        `transform`.
         """
         _read_plain_features(self.columns, self._select_columns(rows))
 

@@ -96,8 +96,9 @@ def is_id_column(table: Table, name: str, *, alone: bool = False) -> bool:
     """Return whether the column `name` is an ID or a row number, and so useless as a feature.
 
     It is if it is a saved frame's index, or if 90% of its cells are distinct and either its name is
-    like "id" or they are serial numbers or codes. If it is `alone`, the only candidate feature,
-    serial numbers and codes are not evidence enough.
+    like "id" or they are serial numbers or codes. Those cells are not evidence enough if it is
+    `alone` (the only candidate feature), has under ten rows, or is named like a measure. Decimals
+    or phrases rule out any column but a saved index.
     """
     column = table.columns[name]
     if name in table.origin.index or _is_saved_index(column):

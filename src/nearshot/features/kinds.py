@@ -161,8 +161,8 @@ def _infer_kind_from_text(
 def warn_of_unparsed_numbers(table: Table, texts: pl.Series, read_as: str) -> None:
     """Warn if most cells of `texts`, a column of `table`, look like numbers that did not parse.
 
-    Such a cell is short, starts or ends with a digit, and has few letters, like "10 to 20".
-    `read_as` says what the column is read as instead: "sentences" or "categories".
+    Such a cell is short, has a digit near its start or at its end, and has few letters, like
+    "10 to 20". `read_as` says what the column is read as instead: "sentences" or "categories".
     """
     n_letters = texts.str.count_matches(_LETTER)
     n_digits = texts.str.count_matches(_DIGIT)
@@ -219,8 +219,8 @@ def _is_free_text(texts: pl.Series, *, alone: bool) -> bool:
 
     They are if the distinct cells average five words. In a column that is `alone`, the only
     feature, two words suffice, or over half the cells being distinct. Any other column needs over
-    half to be distinct, and also three words on average or many distinct cells (over 20, in 25 rows
-    or more).
+    half to be distinct, and also three words on average or many distinct cells: over 20, or over
+    both 5 and 80% of the cells.
     """
     if texts.is_empty():
         return False

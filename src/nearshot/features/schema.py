@@ -78,8 +78,8 @@ def infer_columns(
     `overrides` holds the user's choices of columns to keep and of their kinds, and any readers from
     an earlier fit, which are reused. The result is None for a matrix of numbers that is used as it
     is. Named columns are sorted, so that their order cannot matter, and IDs and constants among
-    them are left out. If `encode_text` is False, no column is inferred to be text, and one that can
-    only be text or images raises an `InputError`.
+    them are left out, unless kept or given a kind. If `encode_text` is False, no column is inferred
+    to be text, and one that can only be text or images raises an `InputError`.
     """
     if overrides.only_settled and overrides.settled:
         return tuple(overrides.settled.values())
@@ -224,8 +224,9 @@ def _is_constant(table: Table, name: str) -> bool:
 def _fit_column(table: Table, name: str, kind: str, *, is_given: bool) -> Column:
     """Return a reader for the column `name` as `kind`, such as "date", fitted to `table`.
 
-    `is_given` says that the user chose the kind, and any cell that cannot be parsed then counts as
-    missing. Otherwise such a cell raises an `InputError` if it has a digit in it, as a typo would.
+    `is_given` says that the user chose the kind, and a cell that cannot be parsed then counts as
+    missing, unless none can and they are varied. Otherwise such a cell raises an `InputError` if it
+    has a digit in it, as a typo would.
     """
     fit = KINDS[kind]
     if is_given:
