@@ -67,8 +67,9 @@ def run(arguments: Sequence[str]) -> int:
     """Run the command that `arguments` spell, and return its exit status.
 
     `arguments` leave out the program's name. The status is 0 on success, 130 after an interrupt,
-    141 if the output's pipe closes, and 2 for an error that the user can put right, which is
-    printed as one line on standard error. Any other exception is a bug, and passes through.
+    141 if the output's pipe closes, and 2 for a `NearshotError`, a usage error, a lack of memory or
+    any other `OSError`, which is printed as one line on standard error. Any other exception is a
+    bug, and passes through.
     """
     try:
         with print_notices(), translate_memory_errors(), track_inputs():
@@ -143,7 +144,7 @@ def prepare_process() -> None:
 
 
 def _treat_stop_signals_as_interrupts() -> None:
-    """Make each signal that asks the process to stop raise `KeyboardInterrupt`, as Ctrl-C does.
+    """Make SIGTERM, SIGHUP and SIGBREAK raise `KeyboardInterrupt`, as Ctrl-C does.
 
     The command then unwinds, and leaves no half-written file. A signal that is being ignored, as
     under `nohup`, stays ignored.

@@ -64,8 +64,8 @@ def _print_evaluation(evaluation: "Evaluation", scores: dict[str, dict[str, Any]
     """Print the results of `nearshot evaluate` for a person to read.
 
     They are a verdict in words, a table of scores for nearshot and each baseline, a table of
-    results by class, and a sentence on calibration. `scores[method][metric]` holds a score's value
-    and the ends of its interval.
+    results for up to `_MAX_CLASSES_SHOWN` classes if there are any, and a sentence on calibration.
+    `scores[method][metric]` holds a score's value and the ends of its interval.
     """
     from nearshot.cli.terminal import print_table
 

@@ -52,7 +52,7 @@ def format_message(pieces: Iterable[object]) -> str:
 def _format_flag(option: Option) -> str:
     """Return a setting as a user would type it, such as "--task regression" or "--balanced".
 
-    With several values, the flag is repeated and each value is quoted for the shell.
+    If its value is not one string, the flag is repeated for each item, quoted for the shell.
     """
     flag = f"--{option.name.replace('_', '-')}"
     if isinstance(option.value, str):
@@ -72,11 +72,10 @@ class _NoticePrinter:
         self._uses_colour = _can_use_colour()
 
     def receive(self, notice: Notice) -> None:
-        """Print a notice on a line of its own, or hold it back if it is routine.
+        """Print a notice on a line of its own, or hold a routine one back until `release`.
 
-        Routine notices say how the input was read, and wait for `release` so that they can share
-        one line. A message that was received before is dropped, since each chunk of a file may give
-        it.
+        Routine notices say how the input was read, and wait so that they can share one line. A
+        message that was received before is dropped, since each chunk of a file may give it.
         """
         message = format_message(notice.message_parts())
         with self._lock:

@@ -39,7 +39,7 @@ _Row = Mapping[str, Any]
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print rows of cells in aligned columns under a header, with floats rounded."""
+    """Print rows of cells in aligned columns under a header, rounding floats, cutting long text."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for name in header:
         table.add_column(_format_cell(name), overflow="fold")
@@ -51,9 +51,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 def print_suggestions(frame: pl.DataFrame, origin: Origin, *, raw: bool) -> None:
     """Print the rows picked for labelling: all as CSV for a pipe, or the first 50 as a table.
 
-    A terminal gets the last column, which says why a row was picked, and as many others as fit. The
-    CSV is written with the column titles of the input that `origin` describes. Unless `raw`, a cell
-    that a spreadsheet would run as a formula gets a leading apostrophe.
+    A terminal gets the last column, which says why a row was picked, and as many of the others as
+    fit, less empty ones. The CSV is written with the column titles of the input that `origin`
+    describes. Unless `raw`, a cell that a spreadsheet would run as a formula gets a leading
+    apostrophe.
     """
     if not sys.stdout.isatty():
         _print_csv([frame], origin, raw=raw)
@@ -94,7 +95,8 @@ def _preview_predictions(frame: pl.DataFrame) -> None:
     """Print the first 50 predicted rows of `frame`, with as many input columns as fit.
 
     The rows form a table, unless they have explanations (the features or examples that counted
-    most) or class probabilities. Those are too wide, so each row is then a paragraph.
+    most) or class probabilities. Those are too wide, so each row is then a paragraph. Empty input
+    columns, and rows that the user corrected, are left out.
     """
     prediction_position = frame.columns.index(PREDICTION)
     added_columns = frame.columns[prediction_position:]

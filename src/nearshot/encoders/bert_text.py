@@ -102,8 +102,8 @@ def _is_standard_bert(pipeline: Pipeline, folder: Path) -> bool:
     """Return whether `BertTextEncoder` can run the model in `folder`, and its `pipeline`.
 
     The pipeline is the steps after the network, such as pooling. The model must be a BERT encoder
-    with GELU, absolute positions and no code of its own, with all its weights in one safetensors
-    file under their usual names.
+    with GELU, absolute positions and no code of its own, with a model.safetensors that has its word
+    embeddings under their usual name.
     """
     from safetensors import safe_open
 

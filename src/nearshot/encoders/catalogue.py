@@ -96,8 +96,8 @@ def find_encoder(
     `kind` is "text", "image" or "instructed" (a model that is asked to classify). `name` is an
     alias, a folder or a full name, and `device` is the PyTorch device to run on. `commit` pins a
     revision on the Hugging Face Hub. `reading` holds the encoding settings that were saved with a
-    fitted model, which the encoder must be able to follow. Later calls return the same object,
-    unless the model's folder has changed.
+    fitted model, which the encoder must be able to follow. The last few encoders are remembered, so
+    a repeated call returns the same object unless the model's folder has changed.
     """
     name = resolve_name(kind, name)
     stamp = _stamp_folder(name)
@@ -121,7 +121,8 @@ def is_on_disk(kind: str, name: str, commit: str | None = None) -> bool:
     """Return whether all the files of the Hugging Face model `name` have been downloaded.
 
     `kind` ("text", "image" or "instructed") decides which files are needed. `commit` is the
-    revision to look for, or None for the main branch.
+    revision to look for, or None for the main branch. A True answer is remembered until
+    `forget_encoders`.
     """
     model = (kind, name, commit)
     if model in _models_seen_on_disk:

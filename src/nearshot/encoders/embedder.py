@@ -16,7 +16,7 @@ from nearshot.errors import InputError
 from nearshot.wording import quote
 
 EncoderKey = tuple[str, Reading]
-"""The fingerprint of an encoder's weights, and its reading. Together they decide every vector."""
+"""The digest of an encoder's weights, and its encoding settings, which decide every vector."""
 VectorsByEncoder = dict[EncoderKey, dict[str, Vector]]
 """Vectors by their encoder's key, and then by content: a text, or an image's digest."""
 
@@ -126,11 +126,10 @@ class Embedder:
 
         `contents` holds texts, or digests that are keys of `images`. There is a pair for each named
         part of each encoder's vector, such as "embedding", in the order of the encoders. Each array
-        has the shape (len(contents), width). An encoder is not even loaded if all its vectors are
-        known.
+        has the shape (len(contents), width). An encoder is not run if all its vectors are known.
 
         `place` says where the texts came from, such as "column 'text'". If it is given, the user
-        gets notice of new texts that the encoders would read badly.
+        gets notice of texts, new to the first encoder, that the encoders would read badly.
         """
 
         def embed_with(identity: EncoderIdentity) -> Iterable[tuple[str, Vector]]:
@@ -206,7 +205,7 @@ class Embedder:
 
 
 def _can_reproduce(encoder: Encoder, reading: Reading) -> bool:
-    """Return whether `encoder` has the same encoding settings as a fitted model's `reading`.
+    """Return whether `encoder` can follow `reading`, a fitted model's encoding settings.
 
     The steps after the network (pooling, dense layers and so on) and the widths of the vector's
     parts are compared. If `reading` records no such steps, any encoder passes.

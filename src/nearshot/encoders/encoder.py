@@ -96,7 +96,7 @@ class Encoder:
     short_names: ClassVar[Mapping[str, str]] = {}
     """The full name on the hub that each alias, such as "auto", stands for."""
     reading = Reading()
-    """The reading for a new fit. A fitted model passes the reading that it was fitted with."""
+    """The encoding settings for a new fit. A fitted model passes those that it was fitted with."""
 
     def __init__(self, name: str, files: ModelFiles, device: str, pipeline: Pipeline) -> None:
         self.name = name

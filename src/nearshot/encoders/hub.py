@@ -96,7 +96,7 @@ def locate_model(name: str, manifest: Manifest, commit: str | None) -> ModelFile
 
     `manifest` lists the files that are needed. `commit` pins a revision on the hub. The network is
     used only if the model is not on disk yet, or only in part. Raise `UnavailableError` if it
-    cannot be downloaded.
+    cannot be downloaded, and `NearshotError` for a folder with no weights.
     """
     folder = Path(name).expanduser()
     if folder.is_dir():
@@ -241,7 +241,7 @@ def _fetch_snapshot(
 def _hide_hub_progress() -> Iterator[None]:
     """Hide the Hugging Face client's progress bars, logs and warnings in the `with` block.
 
-    Nothing is hidden if nearshot is showing its own progress bars.
+    Logged errors still show, and nothing is hidden if nearshot is showing its own progress bars.
     """
     hub_utils = import_module("huggingface_hub.utils")
     logger = hub_utils.logging.get_logger()

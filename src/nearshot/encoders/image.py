@@ -81,8 +81,8 @@ class ImageEncoder(Encoder):
     def manifest_for(cls, name: str) -> Manifest:
         """Return the patterns of the files that make up the vision model `name`.
 
-        A CLIP model saved by sentence-transformers keeps its weights in a subfolder, so it gets
-        other patterns.
+        A CLIP model saved by sentence-transformers keeps its weights in a subfolder, so such a
+        folder, and any name under "sentence-transformers/", gets another pattern for them.
         """
         if name.startswith("sentence-transformers/") or Path(name, _CLIP_SUBFOLDER).is_dir():
             return _CLIP_MANIFEST

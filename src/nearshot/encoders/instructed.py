@@ -48,7 +48,7 @@ _Tokens = tuple[int, ...]
 
 
 def is_instruction_model(files: ModelFiles) -> bool:
-    """Return whether `files` hold a T5 that can be asked questions, and not a sentence embedder."""
+    """Return whether `files` hold a T5 with no modules.json, which would mark it as an embedder."""
     if (files.folder / "modules.json").exists():
         return False
     return read_config(files.folder / "config.json").get("model_type") == "t5"
@@ -67,9 +67,10 @@ class InstructedEncoder(TextEncoder):
     """An encoder that asks a T5 to classify each text, and makes a vector of its response.
 
     The vector has two blocks: "state", the decoder's state as it begins to answer, and "answer",
-    the probability of each choice. `reading_for_choices` gives the reading to encode with. `name`
-    is the model's full name, `files` says where it lies, and `device` is the PyTorch device to run
-    on. `pipeline` has no effect. The tokenizer is loaded at once, and the network on first use.
+    the probability of each choice. Pass `encode` the settings from `reading_for_choices`, which
+    hold the question and the class names to choose among. `name` is the model's full name, `files`
+    says where it lies, and `device` is the PyTorch device to run on. `pipeline` has no effect. The
+    tokenizer is loaded at once, and the network on first use.
     """
 
     kind = "instructed"
@@ -102,8 +103,8 @@ class InstructedEncoder(TextEncoder):
     def reading_for_choices(self, choices: tuple[str, ...]) -> Reading | None:
         """Return encoding settings that ask the model which of the class names `choices` fits.
 
-        They hold the question that goes before each text. Return None if that question has over 250
-        tokens, or if two names have the same tokens.
+        They hold the question that goes before each text. Return None if that question has over
+        `_MAX_QUESTION_TOKENS` tokens, or if two names have the same tokens.
         """
         question = _QUESTION.format(", ".join(choices[:-1]), choices[-1])
         question_ids, *ids_of_choices = self.tokenize([question, *choices])
@@ -131,8 +132,9 @@ class InstructedEncoder(TextEncoder):
     def _make_windows(self, texts: Sequence[str], reading: Reading) -> list[Window]:
         """Return one `Window` (a tokenized input) for each text, holding its whole prompt.
 
-        A prompt is the question in `reading.prefix`, then the text, then "Label:". The model is
-        slow, so it is shown at most the first 256 tokens of the text.
+        A prompt is the question (the `prefix` of the encoding settings `reading`), then the text,
+        then "Label:". The model is slow, so it is shown at most the first `_MAX_TEXT_TOKENS` tokens
+        of the text.
         """
         excerpts = [text[: reading.characters] for text in texts]
         question_ids, cue_ids, *ids_of_texts = self.tokenize([reading.prefix, _CUE, *excerpts])
@@ -147,8 +149,8 @@ class InstructedEncoder(TextEncoder):
         """Run the T5 on a batch of prompts, and return hidden states and class probabilities.
 
         The states are the decoder's as it begins to answer, (prompts, width), scaled to length 1.
-        The probabilities are over the class names in `reading.choices`, (prompts, choices), and
-        each row sums to 1.
+        The probabilities are over the class names in the encoding settings `reading`, (prompts,
+        choices), and each row sums to 1.
         """
         import torch
 
@@ -236,9 +238,9 @@ def _decode(
     """Run a T5's decoder on `decoder_inputs`, (rows, tokens), and return its states and logits.
 
     The states are the last layer's, (rows, tokens, width), and the logits are (rows, tokens,
-    vocabulary). `encoder_states` is the encoder's output for the prompt. With
-    `reading.scales_logits`, the logits come from the model's own forward pass, which rescales the
-    states first. Otherwise the output layer is applied to the states directly.
+    vocabulary). `encoder_states` is the encoder's output for the prompt. If the encoding settings
+    `reading` have `scales_logits`, the logits come from the model's own forward pass, which
+    rescales the states first. Otherwise the output layer is applied to the states directly.
     """
     if not reading.scales_logits:
         output = model.decoder(

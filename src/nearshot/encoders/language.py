@@ -53,9 +53,10 @@ _DETECTOR_LOCK = threading.Lock()
 def detect_languages(texts: Sequence[str]) -> list[str | None]:
     """Return each text's language by its English name, or None where that cannot be told.
 
-    A few words can look like any language. So a language other than English is reported only if it
-    has a probability of at least 0.9 in one of the texts, or is the likeliest, and over 300 times
-    likelier than English, in all of them read together.
+    Only the first `_EXCERPT_CHARACTERS` characters of each text are read. A few words can look like
+    any language, so a language other than English is reported only if it has a probability of at
+    least 0.9 in one of the texts, or is the likeliest, and over 300 times likelier than English, in
+    up to `_MAX_JOINED_EXCERPTS` of them read together.
     """
     if not texts:
         return []

@@ -20,7 +20,7 @@ Network = Callable[[NDArray[np.int64]], Vector]
 """A function from token ids, (windows, tokens), to their last states, (windows, tokens, width)."""
 
 MINILM_PIPELINE = Pipeline(modules=("Transformer", "Pooling", "Normalize"), tokens=256)
-"""The pipeline of all-MiniLM-L6-v2. It also serves for any reading that records no pipeline."""
+"""The pipeline of all-MiniLM-L6-v2. It also serves where encoding settings record none."""
 _DEFAULT_WINDOW_SIZE = 512
 """The most tokens read at once by a model whose files state no limit."""
 _POOLINGS: dict[str, Callable[[Vector], Vector]] = {
@@ -97,7 +97,7 @@ class NativeTextEncoder(TextEncoder):
         return pipeline.tokens or _DEFAULT_WINDOW_SIZE
 
     def _forward(self, batch: list[Window], reading: Reading) -> tuple[Vector, Vector]:
-        """Run the network on a batch of text pieces, and pool its states as `reading` specifies.
+        """Run the network on text pieces, and pool its states by the encoding settings `reading`.
 
         The pieces, or windows, all have the same number of tokens. Return the embeddings, (windows,
         width), and the last hidden states, (windows, tokens, state width). Windows that are too
@@ -124,7 +124,7 @@ class NativeTextEncoder(TextEncoder):
             if n_prefix_tokens:
                 states = states[:, 1 + n_prefix_tokens :]  # The start token goes with the prefix.
         embeddings = np.hstack([_POOLINGS[mode](states) for mode in pipeline.pooling])
-        # Not strict: a reading with no pipeline applies none of the model's dense layers.
+        # Not strict: settings with no pipeline apply none of the model's dense layers.
         for layer, weights in zip(pipeline.dense, self._dense_weights, strict=False):
             embeddings = _apply_dense(embeddings, layer, weights)
         if "Normalize" in pipeline.modules:

@@ -77,7 +77,7 @@ class OnnxTextEncoder(NativeTextEncoder):
     def can_run(cls, name: str, files: ModelFiles, reading: Reading | None) -> bool:
         """Return whether the weights in `files` are an ONNX export.
 
-        `name` and `reading` are not used.
+        `name`, and a fitted model's encoding settings `reading`, are not used.
         """
         return files.weights == _WEIGHTS_FILE
 

@@ -150,8 +150,9 @@ def read_pipeline(name: str, folder: Path, defaults: Pipeline | None = None) -> 
     """Read the steps by which the text model in `folder` turns a text into an embedding.
 
     They come from its sentence-transformers files. `defaults` supplies the list of steps, the
-    pooling and the limit on tokens where the files leave them out. A model that needs Python code
-    of its own is refused. Error messages call the model `name`.
+    pooling and the limit on tokens where those files leave them out. Failing that, the limit is the
+    tokenizer's or the network's. A model that needs Python code of its own is refused. Error
+    messages call the model `name`.
     """
     defaults = defaults or Pipeline()
     with reporting_load_errors(name):
@@ -198,7 +199,7 @@ def read_image_pipeline(name: str, folder: Path) -> Pipeline:
 
 
 def specifies_pooling(folder: Path) -> bool:
-    """Return whether the model in `folder` has files that say how to pool its tokens' states."""
+    """Return whether `folder` has a modules.json or a 1_Pooling, taken to state its pooling."""
     return (folder / "modules.json").exists() or (folder / "1_Pooling").is_dir()
 
 
@@ -286,7 +287,7 @@ def _list_unhandled_settings(class_name: str, module_folder: Path) -> list[str]:
 
     The step is a sentence-transformers module of the class `class_name`, such as "Pooling", with
     its files in `module_folder`. Only that library can run a model that has such settings. Any
-    setting that is not known here counts, so those of future versions do too.
+    unknown setting counts, unless it is null or {}. A class outside `_HANDLED_SETTINGS` gives [].
     """
     if class_name not in _HANDLED_SETTINGS:
         return []  # The whole module is left to the library.

@@ -33,8 +33,9 @@ def read_prefix(name: str, folder: Path) -> str:
 def _is_e5(name: str, folder: Path) -> bool:
     """Return whether the model `name` in `folder` is one of the e5 family of text encoders.
 
-    It is recognised by its name on the Hugging Face Hub, its model card or its weights. The name of
-    a folder proves nothing, so it does not count.
+    It is recognised by a name on the Hugging Face Hub that matches `_E5_NAME`, by a model card that
+    asks for e5's prefix, or by having e5-small-v2's weights. The name of a folder proves nothing,
+    so it does not count.
     """
     original_name = str(read_config(folder / "config.json").get("_name_or_path"))
     if _E5_NAME.fullmatch(name) or _E5_NAME.fullmatch(original_name):

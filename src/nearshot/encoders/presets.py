@@ -64,8 +64,8 @@ class MultilingualUsed(Notice):
 def parse_encoder_names(choice: object) -> tuple[str, ...]:
     """Check the user's `encoder` option, and return it as a tuple of distinct names.
 
-    `choice` is one name or folder, or a list or tuple of them. Folders become absolute paths, so
-    that they do not depend on the working directory.
+    `choice` is one name or folder, or a list or tuple of them. Existing folders become absolute
+    paths, so that they do not depend on the working directory.
     """
     items = choice if isinstance(choice, list | tuple) else [choice]
     names = tuple(dict.fromkeys(map(str, items)))
@@ -129,8 +129,9 @@ def relocate_encoders(
     """Return a saved model's records of its encoders, pointed at the copies that `names` give.
 
     `identities` are those records. Each name, usually a folder, takes the place of the encoders
-    that have the same weights. A name that the model uses already changes nothing, nor does a
-    preset, such as "auto" or "fast", that fits its encoders. Any other name raises `InputError`.
+    that have the same weights. A name that the model uses already changes nothing, nor does "auto",
+    nor "fast" or "thorough" if it fits its encoders. Any other name raises `InputError`, unless
+    there are no `identities`.
     """
     if not identities:
         return ()
@@ -219,9 +220,10 @@ def _load_for_language(texts: Sequence[str], hints: LanguageHints, device: str) 
     """Load the multilingual encoder if many texts are not in English, and else MiniLM and e5.
 
     `texts` are the examples', and `hints` holds other texts that show the language, such as the
-    queries. Many means over a fifth of `texts`, or over half of one entry of `hints`. If the
-    multilingual encoder cannot be downloaded, the English ones are used, and if e5 cannot, it is
-    left out. Either gives a notice.
+    queries. Many means over a fifth of `texts`, or over half of one entry of `hints`, among the
+    distinct texts whose language can be told, and at least a tenth of the distinct ones in all. If
+    the multilingual encoder cannot be downloaded, the English ones are used, and if e5 cannot, it
+    is left out. Either gives a notice.
     """
     notice = _detect_foreign_texts("texts", texts, _MIN_ENGLISH_SHARE)
     for description, hint_texts in hints.items():

@@ -83,8 +83,9 @@ def report_unreadable_texts(
     """Give notice of texts that are too long, in an unsupported language, or mostly unknown tokens.
 
     `encoders` pairs each encoder with its encoding settings. The one with the largest vocabulary
-    judges lengths and tokens. `texts` has one text for each row, repeats included, since notices
-    count rows. `place` says where the texts came from, such as "column 'text'".
+    judges lengths and tokens. Languages are reported only from `_MIN_FOREIGN_SHARE` of the rows,
+    and if each encoder's languages are known. `texts` has one text for each row, repeats included,
+    since notices count rows. `place` says where the texts came from, such as "column 'text'".
     """
     rows_per_text = Counter(texts)
     encoder, reading = max(encoders, key=lambda pair: pair[0].vocabulary)
@@ -170,7 +171,7 @@ def _select_mostly_unknown(encoder: TextEncoder, texts: list[str]) -> list[str]:
 
 
 def _languages_of_any(encoders: list[TextEncoder]) -> set[str] | None:
-    """Return the languages that at least one of `encoders` supports, or None if that is unknown."""
+    """Return the languages that any of `encoders` supports, or None if one's are unknown."""
     supported: set[str] = set()
     for encoder in encoders:
         encoder_languages = _infer_languages(encoder)

@@ -113,7 +113,7 @@ def read_chunks(
     sheet
         The sheet of a workbook to read. With None, the first visible sheet with data is read.
     other_sheet
-        A sheet to pass over when `sheet` is None.
+        A sheet to pass over when `sheet` is None, unless it is the only visible one.
     raw
         Whether to keep the apostrophes that guard a CSV file's cells against running as formulas.
 
@@ -230,9 +230,9 @@ def write_table(
 ) -> None:
     """Write `frames`, the chunks of a table, to `path` atomically, in its suffix's format.
 
-    `origin` describes the file that the rows came from, whose separator, column titles and sheet
-    name the output copies. Unless `raw`, a CSV cell that a spreadsheet would run as a formula gets
-    a leading apostrophe.
+    `origin` describes the file that the rows came from, whose column titles a CSV, TSV or xlsx
+    output keeps. CSV also keeps a ";" or "|" separator, and xlsx the sheet's name. Unless `raw`, a
+    CSV or TSV cell that a spreadsheet would run as a formula gets a leading apostrophe.
     """
     check_output_format(path)
     writer = WRITERS[path.suffix.lower()]

@@ -108,8 +108,9 @@ def open_container(path: Path, *kinds: str) -> Iterator[Contents]:
     """Read a file that nearshot saved, check that it is intact, and yield its header and tensors.
 
     `kinds` are the acceptable values of the header's "kind", such as "model" or "checkpoint".
-    Rebuild objects from the contents inside the `with` block: any unexpected exception there
-    becomes an `InputError` which says that the file is damaged.
+    Rebuild objects from the contents inside the `with` block: any exception there, other than a
+    `NearshotError` or a lack of memory, becomes an `InputError` which says that the file is
+    damaged.
     """
     body, version = _read_verified_body(path)
     try:

@@ -1,4 +1,4 @@
-"""Writing CSV and TSV, in the dialect of the file that the rows came from."""
+"""Writing CSV and TSV, in UTF-8, with the column titles of the file that the rows came from."""
 
 import codecs
 from collections.abc import Iterable, Iterator
@@ -15,11 +15,11 @@ from nearshot.files.formulas import guard_cell, guard_frame
 def write(frames: Iterable[pl.DataFrame], file: BinaryIO, request: Request) -> None:
     """Write chunks of rows to `file` as CSV or TSV, always in UTF-8.
 
-    If the file that the rows came from was not plain UTF-8, the output starts with a byte order
-    mark, so that the spreadsheet program that saved that file recognises the encoding. `request`
-    describes that file, whose column titles and separator are kept, though a .tsv output always has
-    tabs. Unless `request.raw`, text that a spreadsheet would run as a formula gets a leading
-    apostrophe.
+    If the rows came from a CSV or TSV file that was not plain UTF-8, the output starts with a byte
+    order mark, so that the spreadsheet program that saved that file recognises the encoding.
+    `request` describes that file, whose column titles are kept. A .tsv output has tabs. Any other
+    has commas, unless that file's separator was ";" or "|", which is kept. Unless `request.raw`,
+    text that a spreadsheet would run as a formula gets a leading apostrophe.
     """
     origin = request.origin
     if origin.byte_order_mark:
@@ -74,7 +74,7 @@ def _use_decimal_comma(column: pl.Series) -> pl.Series:
 
 
 def _to_csv_type(column: pl.Series) -> pl.Series:
-    """Return `column` unchanged if it holds numbers, text, booleans or dates, and else as text."""
+    """Return `column` as text, unless it holds numbers, booleans, or dates with no time."""
     if column.dtype.is_numeric() or column.dtype in (pl.String, pl.Boolean, pl.Date):
         return column
     return build_text_column(column.name, [_format_cell(cell) for cell in column.to_list()])

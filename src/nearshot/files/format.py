@@ -35,7 +35,7 @@ class Request(NamedTuple):
     other_sheet: str | None = None
     """A sheet to pass over when `sheet` is None, because it is read for another purpose."""
     origin: Origin = Origin()
-    """For writing: the layout of the file that the rows came from, which the output copies."""
+    """For writing: the layout of the file that the rows came from, which some formats follow."""
 
     @property
     def suffix(self) -> str:

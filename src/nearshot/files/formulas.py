@@ -15,7 +15,11 @@ _FORMULA_START = re.compile(r"'*(?:[\t\r]|\s*[=+\-@])")
 
 
 def guard_cell(cell: str) -> str:
-    """Put an apostrophe before `cell` if it looks like a formula and is not a number such as -5."""
+    """Put an apostrophe before `cell` if it looks like a formula and is not a number such as -5.
+
+    It looks like one if, after any apostrophes, it starts with a tab, a carriage return, or one of
+    = + - @ (which may follow white space).
+    """
     if _FORMULA_START.match(cell) and not parse_number(cell):
         return "'" + cell
     return cell
@@ -32,7 +36,10 @@ def unguard_cell(cell: str) -> str:
 
 
 def guard_frame(frame: pl.DataFrame) -> pl.DataFrame:
-    """Return `frame` with an apostrophe before each text cell that looks like a formula."""
+    """Return `frame` with an apostrophe before each text cell that looks like a formula.
+
+    Numbers such as -5, and the columns' names, are left alone.
+    """
     return _transform_text_cells(
         frame,
         could_change=lambda cells: cells.str.contains("^" + _FORMULA_START.pattern),

@@ -152,7 +152,8 @@ def _find_header(records: Sequence[Record], expected_columns: Collection[str]) -
 
     The header is the first row that names an expected column and is as wide as most rows, or else
     the widest that names one. If no row names one, it is the first row that fills over half the
-    usual number of cells, and so is too wide to be a title.
+    usual number of cells, and so is too wide to be a title. A later row does not count as naming a
+    column if that cell recurs in its column, as a label would.
     """
     folded_names = set(map(fold_case, expected_columns))
     filled_counts = [record.n_filled for record in records]
@@ -282,9 +283,10 @@ class TableBuilder:
 def _normalise_rows(records: Iterable[Record], n_columns: int, source: str) -> Iterator[Record]:
     """Yield the rows of data with exactly `n_columns` cells each, padding short rows with None.
 
-    Blank rows are skipped, except in a table of one column, where they are empty cells. Padded and
-    skipped rows are reported at the end, as notices about the file `source`. Raise `InputError` for
-    a row with values beyond the last column.
+    Blank rows are skipped, except in a table of one column, where they are empty cells. Bare line
+    breaks at the end are always dropped. Padded rows, and skipped rows of several cells that have
+    data below them, are reported at the end, as notices about the file `source`. Raise `InputError`
+    for a row with values beyond the last column.
     """
     pending_blanks: list[Record] = []
     short_lines: list[int] = []

@@ -36,9 +36,10 @@ class FilesSkipped(Notice):
 
 
 def list_images(folder: Path) -> list[Path]:
-    """Return the sorted paths of all readable images in `folder` and its subfolders.
+    """Return the sorted paths of the readable images in `folder` and its subfolders.
 
-    Other files and broken images are skipped with a notice. Raise `InputError` if no image is left.
+    Broken images, and files whose suffix is not in `_IMAGE_SUFFIXES`, are skipped with a notice.
+    Hidden files and folders are skipped silently. Raise `InputError` if no image is left.
     """
     images: list[Path] = []
     other_files: list[Path] = []
@@ -79,7 +80,7 @@ def has_image_suffix(path: Path) -> bool:
 
 
 def holds_images(folder: Path) -> bool:
-    """Return whether any file in `folder` or its subfolders has the suffix of an image."""
+    """Return whether `folder` or a subfolder has a file, not hidden, with an image's suffix."""
     return any(map(has_image_suffix, _walk_files(folder)))
 
 
@@ -127,5 +128,5 @@ def label_by_subfolder(folder: Path, paths: Sequence[Path]) -> list[str | None]:
 
 
 def _is_hidden(name: str) -> bool:
-    """Return whether a file or folder name starts with a dot, or is an operating system's own."""
+    """Return whether a file or folder name starts with a dot, or is in `_SYSTEM_FILE_NAMES`."""
     return name.startswith(".") or name in _SYSTEM_FILE_NAMES

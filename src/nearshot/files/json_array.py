@@ -61,8 +61,9 @@ def _extract_rows(document: Any) -> list[Row]:
     """Return the table in a parsed JSON `document` as one dict for each row, or [] if it has none.
 
     The table may be a list of objects, alone or inside an object, a dict of columns, or pandas'
-    "split", "index" or "columns" layout. Any other object with no list of objects in it is a single
-    row. Raise `ValueError` if lists that should line up have different lengths.
+    "split", "index" or "columns" layout. An object with several lists of objects gives the one
+    called "data", or else []. Any other object is a single row. Raise `ValueError` if lists that
+    should line up have different lengths.
     """
     # [{"a": 1}, {"a": 2}]
     if not isinstance(document, dict):

@@ -64,7 +64,7 @@ def _read_frames(request: Request) -> Iterator[Any]:
 
 
 def list_parquet_files(folder: Path) -> list[Path]:
-    """Return the Parquet files in `folder` and its subfolders, with part 2 before part 10.
+    """Return the *.parquet files in `folder` and its subfolders, with part 2 before part 10.
 
     Files and subfolders whose names start with "_" or "." are the writer's own, and are left out.
     """

@@ -29,7 +29,10 @@ _input_access = ContextVar[set[_Access] | None]("inputs", default=None)
 
 @contextmanager
 def track_inputs() -> Iterator[None]:
-    """Make files written in the `with` block readable only by those who can read all its inputs."""
+    """Collect what `record_input` is told in the `with` block, to keep outputs as private.
+
+    Only outputs whose permissions come from `allowed_mode`, as atomic writes' do, are restricted.
+    """
     token = _input_access.set(set())
     try:
         yield
@@ -40,8 +43,8 @@ def track_inputs() -> Iterator[None]:
 def record_input(source: Path | int) -> None:
     """Record who may read the input `source`, which is a file, a folder or a file descriptor.
 
-    Files that are written later get no wider permissions. Nothing is recorded outside a
-    `track_inputs` block, or for a pipe, whose permissions say nothing about its data.
+    `allowed_mode` then gives outputs no wider access. Nothing is recorded outside a `track_inputs`
+    block, or for a pipe, whose permissions say nothing about its data.
     """
     recorded = _input_access.get()
     if recorded is None:
@@ -91,7 +94,7 @@ def allowed_mode(path: Path, mode: int, group_id: int | None) -> int:
 
     The inputs are the files that the running command has read so far. The bits are for an output at
     `path` that belongs to the group `group_id`, which is None if the group is not known. The
-    owner's bits are never changed.
+    owner's bits are never changed, and outside `track_inputs` none are.
     """
     enclosing_folders = path.resolve().parents
     for access in _input_access.get() or ():

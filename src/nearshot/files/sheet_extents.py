@@ -55,8 +55,8 @@ class Extent:
     def check_limits(self, source: str, sheet: str) -> None:
         """Raise `InputError` if a sheet's used range is too large, or is large and nearly empty.
 
-        Nearly empty means that under one cell in 100 is filled. The message names the file as
-        `source` and the sheet as `sheet`.
+        Nearly empty means that under one cell in `_SPARSE_CELLS_PER_FILLED` is filled. The message
+        names the file as `source` and the sheet as `sheet`.
         """
         last_column = _column_letters(min(self.n_columns, _ALPHABET_SIZE**_MAX_COLUMN_LETTERS))
         place = f"{source}: sheet {quote(sheet)}, which reaches {last_column}{self.n_rows},"

@@ -1,4 +1,4 @@
-"""Opening a text file in whatever encoding it has, once it is known to be within the limits."""
+"""Opening a Unicode or Windows-1252 text file, once it is known to be within the limits."""
 
 import io
 import math
@@ -35,8 +35,9 @@ class TextFile:
     """A text file that is known to decode, and to be within the limits on size.
 
     Making one detects the encoding of the file that `request` names and reads it all, raising
-    `InputError` if it is not text or is too large. The limits are on the length and number of lines
-    if `is_line_based`, and else on the size of a whole JSON document.
+    `InputError` if it is not text or is too large. If `is_line_based`, the limits are on the length
+    of lines and, unless it is read in chunks, their number. Otherwise they are on the size of a
+    whole JSON document.
 
     Attributes
     ----------
@@ -70,8 +71,8 @@ class TextFile:
         """Decode the whole file, check it against the limits on size, and set `has_quotes`.
 
         `has_quotes` says whether a double quote occurs anywhere. Raise `UnicodeError` if the file
-        is not text, and `InputError` if it is over a limit: on the length and number of its lines
-        if `is_line_based`, and else on its whole size.
+        is not text, and `InputError` if it is over a limit: if `is_line_based`, on the length of
+        its lines and, unless it is read in chunks, their number, and else on its whole size.
         """
         n_characters = 0
         n_lines = 0

@@ -79,7 +79,8 @@ class _Sheet(NamedTuple):
 def read(request: Request) -> Iterator[Table]:
     """Yield the rows of one sheet of a workbook in chunks, with each cell of its own type.
 
-    The sheet is the one that `request` names, or else the first visible sheet with data.
+    The sheet is the one that `request` names, or else the first visible sheet that holds a table. A
+    workbook's only sheet is read whatever name was asked for.
     """
     [(sheet, sheet_names)] = run_isolated(_load_chosen_sheet, request, "workbook")
     if request.sheet is None and len(sheet_names) > 1:
@@ -111,7 +112,7 @@ def _load_chosen_sheet(request: Request) -> Iterator[tuple[_Sheet, list[str]]]:
 
 
 class _Workbook:
-    """An open workbook, whose sheets are checked against the limits on size before they load.
+    """An open workbook. An xlsx or ods sheet is checked against the size limits before it loads.
 
     `request` names the file and the sheet that is wanted. Its files stay open until `stack` closes.
     Making one raises `InputError` if it has a password.

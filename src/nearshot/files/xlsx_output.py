@@ -58,7 +58,7 @@ def write(frames: Iterable[pl.DataFrame], file: BinaryIO, request: Request) -> N
 
 
 class _SheetWriter:
-    """A writer of Python values to a new sheet of `workbook`, each as the type that keeps it exact.
+    """A writer of Python values to a new sheet of `workbook`, as dates, numbers or text.
 
     The sheet is called `name`, or has the default name if that is None.
     """
@@ -71,8 +71,9 @@ class _SheetWriter:
     def write_row(self, row: int, cells: Sequence[Any], names: Sequence[str]) -> None:
         """Write `cells` to the sheet's `row`, counted from 0, as dates, numbers or text.
 
-        A value that Excel cannot hold exactly is written as text. Raise an `InputError`, with the
-        column's name from `names`, if a text is too long for a cell.
+        Text stands in for a date before March 1900, a negative duration, a float that is not
+        finite, and an integer or decimal of over 15 digits. None and "" leave the cell empty. Raise
+        an `InputError`, with the column's name from `names`, if a text is too long for a cell.
         """
         for column, cell in enumerate(cells):
             time_pattern = _choose_time_pattern(cell)
