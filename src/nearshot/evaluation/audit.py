@@ -228,7 +228,8 @@ class Audit:
 
         People correct the predictions that are wrong. Counting those rows by their labels, and then
         correcting the rest by the sample, would mend each mistake twice. So a row that was singled
-        out counts by its held-out probabilities, and its label only bounds the shares.
+        out counts by its held-out probabilities, and its label only bounds the shares. With no
+        predicted rows, the labels are simply counted.
 
         Parameters
         ----------

@@ -138,8 +138,9 @@ def predict_test_rows(
 def _predict_with_baselines(model: Model, query_x: Tensor) -> dict[str, Array]:
     """Fit each baseline to the model's examples, and return its predictions for `query_x` by name.
 
-    The baselines see the model's own features. The last of them predicts a constant. If the
-    examples all have one target value, none is fitted, and each predicts that value.
+    The baselines see the features by which the model measures distances. The last of them predicts
+    a constant. If the examples all have one target value, none is fitted, and each predicts that
+    value.
     """
     examples = model.examples
     scorer = model.scorer
@@ -187,7 +188,7 @@ def cross_validate(
     """Predict each fold of the model's examples from a fresh fit on the other folds.
 
     The settings and the scaling are fitted again too, and copies stay in one fold. Raise
-    `InputError` if no example can be held out.
+    `InputError` if under three examples are distinct, or none can be held out.
 
     Parameters
     ----------
@@ -200,7 +201,7 @@ def cross_validate(
     baselines : bool
         Whether simple models predict each fold too.
     includes_lone_examples : bool, default=False
-        Whether to predict a class's only example too, although that is bound to be wrong.
+        Whether to predict a class's only example too (wrongly), if two other classes have more.
     """
     if not can_cross_validate(model):
         raise InputError(
@@ -261,7 +262,7 @@ def predict_held_out(model: Model) -> OutOfFold:
 
 
 def _cross_validate_quietly(model: Model) -> OutOfFold:
-    """Return out-of-fold predictions for all the model's examples, with no baselines or notices."""
+    """Return out-of-fold predictions for the model's examples, with no baselines or notices."""
     with collect_notices():
         return cross_validate(model, _DEFAULT_FOLDS, baselines=False, includes_lone_examples=True)
 

@@ -45,7 +45,7 @@ def find_leaks(model: Model) -> Iterator[ModelFinding]:
 
     The target's values are replaced by their ranks first. The column must leave under 5% of their
     variance, and one warning names all such columns. Text and images are not checked, and nor is a
-    table with one column or under 20 distinct examples.
+    table with one column or under 20 distinct examples. At most `_MAX_ROWS_FOR_LEAK` are used.
     """
     from scipy.stats import rankdata
 
@@ -123,10 +123,11 @@ def find_test_overlap(model: Model, test: Table) -> Iterator[ModelFinding]:
 def find_drift(model: Model, results: OutOfFold) -> Iterator[ModelFinding]:
     """Yield a warning of drift if the last or first fifth of the examples is hard to predict.
 
-    The examples are ordered by a date, or as in the file, and each end is predicted from the rest
-    alone. The warning comes if it does worse, by three standard errors and by 0.05 in mean score,
-    than in `results`, the cross-validated predictions, for which each row's neighbours in time were
-    among the examples. There is at most one warning, and none with under 40 rows.
+    The examples are ordered by a date, or as in a file not sorted or grouped by its target, and
+    each end is predicted from the rest alone. The warning comes if it does worse, by three standard
+    errors and by 0.05 in mean score, than in `results`, the cross-validated predictions, for which
+    each row's neighbours in time were among the examples. There is at most one warning, and none
+    with under 40 rows.
     """
     if len(results.truth) < _MIN_ROWS_FOR_DRIFT:
         return
@@ -156,7 +157,7 @@ def _list_orderings(model: Model) -> list[tuple[str | None, Array]]:
 
     The indices sort the training set. First come the orders by up to two date columns, each under
     its column's name. The file's own order follows, under None, unless it is the same as one of
-    those, or the file is sorted by its target.
+    those, or the file is sorted or grouped by its target.
     """
     examples = model.examples
     columns = model.featurizer.columns or ()

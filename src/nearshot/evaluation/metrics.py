@@ -69,8 +69,9 @@ def _widen_interval(score: Score, other: Score) -> Score:
 def score_classes(results: OutOfFold) -> dict[str, ClassScores]:
     """Map each class's name to its "rows", "precision", "recall" and "average_precision".
 
-    They score the model's own predictions in `results`. Precision is None for a class that is never
-    predicted, and the last two are None for one that no row truly has.
+    They score the model's own predictions in `results`, for the classes that it knows. Precision is
+    None for a class that is never predicted, and the last two are None for one that no row truly
+    has.
     """
     from sklearn.metrics import average_precision_score
 

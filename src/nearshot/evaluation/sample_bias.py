@@ -72,7 +72,7 @@ def find_sample_bias(
 
     `memberships` says which labels each row of the sample truly has: (row, label). `layout` says
     which features are tabular, and which are embeddings. The result is a clause for a message, or
-    None if no test fails or there are too few rows to test.
+    None if no test fails. With too few rows, only the evenness of the class counts is tested.
     """
     if _looks_balanced_on_purpose(sample.probabilities, memberships, queries.probabilities):
         return EVEN_CLASS_COUNTS
@@ -122,9 +122,10 @@ def _looks_balanced_on_purpose(
 ) -> bool:
     """Return whether someone seems to have picked equally many rows of each class for the sample.
 
-    A random sample would seldom be so even. `memberships` marks the sample's true labels.
-    `probabilities` and `query_probabilities` are the model's for the sample and for the rows to
-    predict, and decide the doubtful cases. All three are (row, label).
+    It is False unless each row has one label, and each class present has two rows or more.
+    `memberships` marks the sample's true labels. `probabilities` and `query_probabilities` are the
+    model's for the sample and for the rows to predict, and decide the doubtful cases. All three are
+    (row, label).
     """
     from scipy.stats import chi2, multinomial
 

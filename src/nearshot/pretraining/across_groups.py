@@ -112,8 +112,9 @@ class GroupPretrainer(Pretrainer):
     def evaluate(self, learner: FunctionalGD, rows: Tensor) -> tuple[Gain, Calibration]:
         """Compare the learner's squared error with the default learner's, on held-out groups.
 
-        The mask `rows` picks those groups' examples, and each group gives one few-shot episode.
-        Return both errors as a `Gain`, and a calibration that is fitted on the same groups.
+        The mask `rows` picks those groups' examples, and up to `_MAX_TEST_GROUPS` that are large
+        enough give one few-shot episode each. Return both errors as a `Gain`, and a calibration
+        that is fitted on the same groups.
         """
         groups = self._renumber_units(rows)
         n_context = min(_USUAL_EXAMPLES, int(groups.bincount().median()) // 2)

@@ -89,6 +89,7 @@ def pretrain(
         classification needs it.
     task : {"auto", "classification", "multilabel", "ordinal", "regression"}, default="auto"
         What `y` holds. With "auto", classification or regression is inferred from its values.
+        Without `groups`, whole numbers are always classes.
     encoder : str or sequence of str, default="auto"
         The encoders for text and images: "auto", "fast", "thorough", a model's name or folder, or
         a list of these. "none" takes vectors as they are. The encoders are not trained.
@@ -211,7 +212,7 @@ def pretrain_learner(
 def _parse_groups(groups: Any, n_rows: int) -> Array:
     """Return the name of each row's group, from a Python caller's array-like `groups`.
 
-    Raise `InputError` unless it has `n_rows` entries.
+    Raise `InputError` unless it has `n_rows` entries, none of them blank.
     """
     cells = as_vector(groups, n_rows, "groups").tolist()
     column = column_from_cells("groups", cells)

@@ -265,11 +265,12 @@ _SECTION_BUILDERS: dict[str, Callable[[OutOfFold], object]] = {
 
 
 def _build_suspect_rows(results: OutOfFold, displayed: pl.DataFrame) -> list[dict[str, Any]]:
-    """Return the table's cells for each example that looks mislabelled, the likeliest first.
+    """Return the table's cells for the examples that look most mislabelled, the likeliest first.
 
     `results` holds the examples' cross-validated predictions. `displayed` has a row for each
-    example, with what to show of it. Each of up to 200 dicts holds those columns, a "suggestion", a
-    "measure" of how wrong the label looks, and a "thumbnail" as PNG bytes or None.
+    example, with what to show of it. Only those from `rank_suspects` can appear. Each of up to 200
+    dicts holds those columns, a "suggestion", a "measure" of how wrong the label looks, and a
+    "thumbnail" as PNG bytes or None.
     """
     suggestions = results.assessment.get("rival", results.predictions[OWN_METHOD])
     suspicion = results.assessment["suspicion"]

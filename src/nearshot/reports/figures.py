@@ -126,7 +126,8 @@ def plot_sweep(
 def plot_bars(axes: Axes, by_name: Mapping[str, Sequence[float]], label: str) -> None:
     """Plot a horizontal bar for each name's mean over seeds, with its 95% interval and its value.
 
-    `by_name` maps a name to each seed's result, and `label` goes under the x axis.
+    `by_name` maps a name to each seed's result, and `label` goes under the x axis. That starts at
+    0, so a negative mean shows no bar.
     """
     means, margins = np.transpose([_compute_mean_and_margin(values) for values in by_name.values()])
     drawn = axes.barh(list(by_name), means, height=0.6, xerr=margins, color=_SKY_BLUE, capsize=3)
@@ -172,7 +173,7 @@ def render_png(figure: Figure) -> bytes:
 def save_figure(figure: Figure, stem: Path) -> bytes:
     """Write the figure as a PNG to look at and a PDF to publish, and return the PNG's bytes.
 
-    Both files are at the path `stem`, with their own suffixes.
+    Both files are at the path `stem`, whose suffix, if any, is replaced by their own.
     """
     pdf = io.BytesIO()
     # With no date in it, the same figure always gives the same file.

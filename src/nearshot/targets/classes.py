@@ -120,7 +120,8 @@ class ClassNotation(LabelNotation):
         """Read the target `column`, and return each row's label as text and whether it has one.
 
         Both are arrays, and a missing label is "". Unless `exact` is set, a label that differs from
-        a `known` one only in case or spacing takes that one's spelling. `form` is unused.
+        a `known` one only in case, spacing or final marks such as a full stop takes that one's
+        spelling. `form` is unused.
         """
         spellings = [format_cell(label) for label in set(known)]
         labels = np.array(read_labels(table, column, exact=exact, known=spellings), dtype=object)
@@ -192,9 +193,9 @@ class ClassCoder(LabelCoder):
     def from_values(cls, y: Array, name: str = "y", coding: CodingOptions = DEFAULT_CODING) -> Self:
         """Build a coder that numbers the distinct labels of `y` in sorted order.
 
-        Raise `InputError` if there is only one, or too many. Warn the user if they look like a
-        quantity, or like lists of several labels. Messages call the target `name`. `coding` is not
-        used.
+        Raise `InputError` if there is only one, or too many. Warn the user if they are hundreds of
+        numbers, or look like lists of several labels. Messages call the target `name`. `coding` is
+        not used.
         """
         labels = np.unique(y)
         if len(labels) < 2:

@@ -66,7 +66,7 @@ class Coder(ABC):
     A value has three forms. It is given as a label or a number. It is *encoded* as a class's index,
     a row of truth values or a float. Its *code* is the vector that the learner regresses on. On the
     way back, calibration turns the learner's outputs into *scores*, which decide the answer.
-    `labels` holds the target's classes in index order, or is None for a numeric target.
+    `labels` holds the target's classes in index order. For a numeric target, None makes it empty.
     """
 
     notation: ClassVar[Notation]
@@ -122,7 +122,8 @@ class Coder(ABC):
     def with_values_added(self, y: Array) -> Self:
         """Return a coder that also covers the target values `y`, such as new classes among them.
 
-        If this one covers them already, it is returned itself.
+        If nothing need change, this one is returned. Numbers that `can_encode` rejects stay
+        uncovered.
         """
 
     @abstractmethod

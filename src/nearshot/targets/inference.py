@@ -69,7 +69,8 @@ def implied_task(table: Table, targets: Sequence[str], separator: str | None) ->
     """Return "multilabel" if the input shows that rows have several labels, or else None.
 
     It does if there are several columns in `targets`, if the user gave a `separator` of labels, or
-    if a target column holds lists. The user is told.
+    if a target cell is a bracketed list of several items. Cells like "a|b" do not count. The user
+    is told of a multilabel task.
     """
     is_stated = separator is not None or len(targets) > 1
     if not (is_stated or any(holds_lists(table, target) for target in targets)):
@@ -82,7 +83,7 @@ def infer_task(table: Table, target: str) -> str:
     """Return "classification" or "regression" for the column `target`, and tell the user which.
 
     It is regression if the column holds numbers, unless they look like codes for classes, as up to
-    ten whole numbers that repeat do.
+    ten whole numbers that repeat do, or like multiple-choice answers such as "1;3".
     """
     texts = as_text(table.frame[target]).drop_nulls()
     if not holds_numbers(table.frame[target]) or are_choices(table, texts.unique().to_list()):
@@ -123,8 +124,8 @@ def read_several_labels(
 
     The result holds the kind of target, the form that `y` had, and the array of sets. `classes`
     name the columns of a 0/1 matrix. `fitted_kind` and `fitted_form` are those of the examples that
-    the classifier has already, if any. Sets are refused if those examples have one label each, or
-    if the classes are `ordered`.
+    the classifier has already, if any. If they have sets, single classes are read as sets too. Sets
+    are refused if those examples have one label each, or if the classes are `ordered`.
     """
     had_sets = fitted_kind == LABEL_SETS
     sets_and_form = as_label_sets(y, classes, fitted_form if had_sets else None)
@@ -144,9 +145,10 @@ def read_several_labels(
 def _are_class_codes(texts: pl.Series) -> bool:
     """Return whether a column of numbers, given as text, names classes and not a quantity.
 
-    Signs of that are leading zeros, as in "007", and two spellings of one number among a few. So
-    are, if values occur twice on average, just two numbers, up to ten whole numbers, and the
-    numbers from 1 to n in equal counts or mixed with words.
+    Signs of that are leading zeros, as in "007", only 0 and 1, and two spellings of one number
+    among up to three. So are, if values occur twice on average, such twins among up to ten, just
+    two numbers, two to ten whole numbers, and the numbers from 0 or 1 to n in equal counts or mixed
+    with words.
     """
     number_of = {
         text: min(found.values()) for text in texts.unique() if (found := parse_number(text))

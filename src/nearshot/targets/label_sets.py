@@ -366,7 +366,7 @@ class LabelSetScorer(LabelScorer):
     def constant_prediction(self, y: Array) -> Any:
         """Return the best set of labels to predict for every row, given the examples' sets `y`.
 
-        It holds the k commonest labels, for the k that gives the highest micro F1.
+        It holds the k commonest labels, for the k of 1 or more that gives the highest micro F1.
         """
         labels = self.coder.labels
         counts = to_indicator_matrix(y, labels.tolist()).sum(axis=0)
@@ -433,9 +433,9 @@ class LabelSetScorer(LabelScorer):
     def assess(self, truth: Array, rows: ScoredRows) -> dict[str, Array]:
         """Return each row's "confidence", and its "suspicion": how mislabelled it looks.
 
-        For every label, take the model's probability of what `truth` says, present or absent. The
-        suspicion is minus the least of those. A rare label that is present is judged as if it were
-        common.
+        For every label that the model knows, take the model's probability of what `truth` says,
+        present or absent. The suspicion is minus the least of those. A rare label that is present
+        is judged as if it were common.
         """
         coder = self.coder
         labels = coder.labels.tolist()

@@ -50,8 +50,9 @@ class LabelCoder(Coder):
     def class_phrases(self, descriptions: Mapping[Any, str]) -> list[str]:
         """Return a phrase for each class, to embed: its name in words, and any description.
 
-        `descriptions` maps labels to the user's descriptions. The list is empty unless most classes
-        have a description or a name in words, since names such as 1 or "B" say nothing.
+        `descriptions` maps labels to the user's descriptions. Names such as 1 or "B" say nothing,
+        so a description replaces them, and the list is empty unless most classes have a description
+        or a name in words.
         """
         phrases = []
         n_with_words = 0
@@ -148,9 +149,9 @@ class LabelScorer(Scorer):
     ) -> dict[str, Any] | None:
         """Return an example's cells in the report's table of likely mislabels.
 
-        "suggestion" is the label `predicted`, and "measure" is the model's probability of the given
-        label, `truth`, as a percentage in text. `suspicion` is minus that probability. Return None
-        if the two labels are equal.
+        "suggestion" is the label `predicted`, and "measure" is minus `suspicion`, as a percentage
+        in text: the probability of the given label, `truth`, as `assess` adjusts it for rarity.
+        Return None if the two labels are equal.
         """
         if predicted == truth:
             return None

@@ -59,8 +59,9 @@ class Notation(ABC):
     ) -> tuple[Array, NDArray[np.bool_]]:
         """Read a file's target column, and return each row's value and whether it has one.
 
-        A label that differs from one of the `known` values only in case or spacing takes that
-        value's spelling, unless `exact` is set. `form` says how several labels are written.
+        A label that differs from one of the `known` values only in case, spacing or final marks
+        such as a full stop takes that value's spelling, unless `exact` is set. `form` says how
+        several labels are written.
         """
 
     def to_column(

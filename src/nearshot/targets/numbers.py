@@ -230,7 +230,10 @@ class NumberCoder(Coder):
             raise InputError(Option("link", coding.link, f"link={coding.link!r}"), cause)
 
     def can_encode(self, y: Array) -> bool:
-        """Return whether the target's transform, such as a logarithm, is defined for all of `y`."""
+        """Return whether all of the numbers `y` are within the range of the target's transform.
+
+        With any link, even the identity, a negative number is not. Nor is 0 for an unshifted log.
+        """
         return self.link is None or self.link.is_defined_down_to(y.min(initial=math.inf))
 
     def with_values_added(self, y: Array) -> Self:
@@ -250,7 +253,7 @@ class NumberCoder(Coder):
         """Return this coder from pretraining, extended to cover a new data set's numbers `y`.
 
         Raise `InputError` if one is too low for the pretrained transform of the target, as a
-        negative number is for a logarithm.
+        negative number is for any link, even the identity with its floor at zero.
         """
         if not self.can_encode(y):
             problem = f"The learner was pretrained on amounts, none as low as {y.min():g}. "

@@ -136,8 +136,9 @@ class RatingNotation(ClassNotation):
     def insert_class(self, names: list[str], name: str, after: str | None) -> list[str]:
         """Return a rating's ordered levels `names`, with the new level `name` inserted.
 
-        If the levels are numbers, it goes in by its number. Otherwise it goes just after the level
-        `after`, or first if that is "", and an `after` of None is refused.
+        If the levels are sorted bare numbers (not "4 stars"), it must be one too, and goes in by
+        its value. Otherwise it goes just after the level `after`, or first if that is "". An
+        `after` of None is then refused, unless `names` is empty.
         """
         if is_number_scale(names):
             return _insert_number(names, name)
@@ -151,7 +152,7 @@ class RatingNotation(ClassNotation):
     def reposition_class(self, names: list[str], name: str, before: list[str]) -> list[str]:
         """Return the levels `names`, with the renamed or restored level `name` sorted into place.
 
-        It moves only if it is a number, and so were all the levels `before` that change.
+        It moves only if it is a bare number, and the levels `before` that change were sorted ones.
         """
         if not (is_number_scale(before) and is_number_scale([name])):
             return names
@@ -160,7 +161,7 @@ class RatingNotation(ClassNotation):
     def adopt_classes(self, names: list[str], *, keep_order: bool) -> list[str]:
         """Check the classes `names` and return them as levels, when the task changes to a rating.
 
-        They are sorted by their numbers if they have any, unless `keep_order` is set.
+        They are sorted if each has a distinct, comparable number, unless `keep_order` is set.
         """
         names = super().adopt_classes(names, keep_order=keep_order)
         if keep_order:
@@ -187,9 +188,9 @@ class RatingCoder(ClassCoder):
     def from_values(cls, y: Array, name: str = "y", coding: CodingOptions = DEFAULT_CODING) -> Self:
         """Build a coder that numbers the distinct ratings of `y` along their scale.
 
-        The order is the user's, in `coding`, or else that of the levels' own numbers. If neither
-        tells it, or `y` has only one level or too many, raise an `InputError` that calls the target
-        `name`.
+        The order is the user's, in `coding`, whose levels are kept even if `y` lacks them, or else
+        that of the levels' own numbers. If neither tells it, or `y` has only one level or too many,
+        raise an `InputError` that calls the target `name`.
         """
         distinct = np.unique(y)
         if len(distinct) < 2:
