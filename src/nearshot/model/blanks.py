@@ -13,9 +13,9 @@ _NEGLIGIBLE_IMPORTANCE = 0.2
 def blank_rows_for_model(model: Model, table: Table) -> blanks.Mask:
     """Return a mask of the rows of `table` that give the model nothing to go by.
 
-    Those are the rows that are empty in every column that it reads. If it relies almost wholly on
-    text, they are all the rows with no text, such as an unanswered survey question with a date and
-    a region.
+    Those are the rows that are empty in every column that it reads. If every example has text and
+    it relies almost wholly on that, they are all the rows with no text, such as an unanswered
+    survey question with a date and a region.
     """
     table = align_columns(table, model.training_set.table)
     column_names = [column.name for column in model.featurizer.columns or ()]

@@ -74,10 +74,11 @@ def are_repeats_natural(
 ) -> bool:
     """Return whether duplicate rows arise naturally, because the columns allow few different rows.
 
-    They do if at most half the rows are distinct, each feature has few values, and the rows that
-    occur are a good part of all the combinations of those values. Less is required if the
-    duplicates' labels disagree. Future queries will then repeat examples too. So holding an example
-    out together with its duplicates would test the learner on a harder task than its real one.
+    They do if at most half the rows are distinct, there are at most two features for each of those,
+    each feature has few values, and the rows that occur are a good part of all the combinations of
+    those values. Less is required if the duplicates' labels disagree. Future queries will then
+    repeat examples too. So holding an example out together with its duplicates would test the
+    learner on a harder task than its real one.
 
     Parameters
     ----------
@@ -151,8 +152,9 @@ def find_near_copies(x: Tensor, codes: Tensor, strata: Tensor) -> tuple[Tensor, 
 
     A row's leader is the index of the first row of its cluster, which may be its own. There is one
     radius for the features `x`, and one for `codes`, which are the labels as vectors. `strata`
-    gives each row's class, and a class that would be a single cluster is left unclustered. The rows
-    must be distinct, and in a random order.
+    gives each row's class, and a class that would be a single cluster is left unclustered. Under
+    `_MIN_ROWS` rows, none is clustered and the radii are 0. The rows must be distinct, and in a
+    random order.
     """
     own_index = torch.arange(len(x), device=x.device)
     if len(x) < _MIN_ROWS:
@@ -244,8 +246,8 @@ def _choose_radius(neighbour_distances: Tensor, n_features: int) -> float:
 def _assign_leaders(points: Tensor, radius: float) -> Tensor:
     """Return the index of each point's leader: the first point of its cluster, or else itself.
 
-    In order, each point that is still free leads all the free points within `radius` of it. So no
-    chains form, in which near neighbours would join distant points.
+    In order, each of the first `_MAX_LEADERS` points that is still free leads all the free points
+    within `radius` of it. So no chains form, in which near neighbours would join distant points.
     """
     free = -1
     leaders = np.full(len(points), free)

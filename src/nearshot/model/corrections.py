@@ -79,11 +79,11 @@ class ExampleUpdate:
         """Work out which of `new_rows` to add to a model, and which of its examples they replace.
 
         A new row is a correction, and replaces an example, if it has text or an image, and the same
-        cells in every column that the model reads, but another label. `options` supplies only the
-        kind of target. The new rows' columns must match the examples' already. `repeats` says that
-        the new rows include the examples again, as a file that the model filled in does. Such
-        repeats are not added twice, and one whose label has changed is a correction even if it
-        holds no text.
+        cells in every column that the model reads (ignoring case and spacing), but another label.
+        `options` supplies only the kind of target. The new rows' columns must match the examples'
+        already. `repeats` says that the new rows include the examples again, as a file that the
+        model filled in does. Such repeats are not added twice, and one whose label has changed is a
+        correction even if it holds no text.
         """
         comparison = _compare_with_examples(model, new_rows, repeats=repeats)
         kept = np.flatnonzero(~comparison.is_outdated)
@@ -216,10 +216,10 @@ class _LabelComparison:
         """Mark the examples that new rows replace, and the new rows that repeat or correct one.
 
         `old_keys` and `new_keys` identify the examples and the new rows by their content, and rows
-        with equal keys have their labels compared. With `later_label_wins`, new rows with other
-        labels replace all the examples with their key, apart from those that they repeat. Without
-        it, each replaces one example at most, and only if the new rows are known to include the
-        examples again.
+        with equal keys have their labels compared. With `later_label_wins`, if a key's new rows and
+        examples have different sets of labels, all those examples are replaced, apart from any that
+        are paired off as repeats. Otherwise each new row replaces one example at most, and only if
+        the new rows are known to include the examples again.
         """
         old_rows_by_key = _rows_by_key(old_keys)
         for key, new_rows in _rows_by_key(new_keys).items():

@@ -27,9 +27,9 @@ _WEIGHT_COLUMN_INDEX = 2
 def evidence_columns(prediction: Prediction, n_examples: int) -> list[pl.Series]:
     """Return the output columns that show up to `n_examples` examples as evidence for each row.
 
-    Evidence is an example that resembles the row and supports its prediction. For each rank, the
-    columns give the example's row number, label, weight, and any text or path. The weight is its
-    contribution to the row's score. A blank row's cells are null.
+    Evidence is the examples most like the row that support its prediction, topped up with others if
+    too few do. For each rank, the columns give the example's row number, label, weight, and any
+    text or path. The weight is its contribution to the row's score. A blank row's cells are null.
     """
     model = prediction.model
     if not n_examples or not len(model.examples):
@@ -80,9 +80,10 @@ def _choose_evidence(
 def _rate_examples(prediction: Prediction, contributions: Tensor) -> Tensor:
     """Return each example's merit as evidence for each row, with shape (rows, examples).
 
-    An example earns 1 for having the row's predicted answer, and 1 more if its entry in
-    `contributions` also pushes towards that answer. Its similarity to the row adds at most ½, and
-    so only decides among examples that are otherwise equal.
+    An example earns 1 for agreeing with the row's predicted answer (the same class, a shared label,
+    or a number on the same side of the mean), and 1 more if its entry in `contributions` also
+    pushes towards that answer. Its similarity to the row adds at most ½, and so only decides among
+    examples that are otherwise equal.
     """
     learner = prediction.model.solution.learner
     examples = prediction.model.examples

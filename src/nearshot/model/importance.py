@@ -19,8 +19,8 @@ def column_importances(model: Model) -> NDArray[np.float64]:
     That is the mean squared change in the scores when the column is swapped between rows. The
     entries are scaled to sum to 1, unless no column changes anything.
 
-    The rows tested are midpoints of pairs of examples. At an example itself, its own label weighs
-    so much that a move in any column would seem to matter.
+    The rows tested are midpoints of pairs of the first `_MAX_ROWS` examples. At an example itself,
+    its own label weighs so much that a move in any column would seem to matter.
     """
     x = model.examples.x[:_MAX_ROWS] if len(model.examples) else model.examples.placeholder_row
     midpoints = (x + x.roll(1, dims=0)) / 2

@@ -199,8 +199,8 @@ class Model(TunedSettings):
         Only the new rows are featurized, and the learner is solved and calibrated again. No example
         is replaced, even by a conflicting label. It is instead a fresh fit on all the rows if
         `may_tune` applies, if all the old features are zero, if a new number is outside the domain
-        of the target's transform, or if a class is new and the features include a language model's
-        choice among the classes.
+        of the target's transform (which a pretrained learner refuses), or if a class is new and the
+        features include a language model's choice among the classes.
 
         Parameters
         ----------
@@ -341,7 +341,8 @@ class Model(TunedSettings):
         """Return a coder (a mapping of labels to tensors) that also knows some further values.
 
         Those are the added labels `new_y`, and any values in `expected`, which need no example. The
-        result is the present coder itself if that knows them all. `target_name` is for messages.
+        result may be the present coder itself if that covers them all. `target_name` is for
+        messages.
         """
         kind = self.options.kind
         values = kind.notation.concatenate(new_y, expected)
@@ -502,7 +503,8 @@ def _arrange_with_link(
 
     `x` holds the features of `training_set`'s rows, whose labels `coder` encodes. A link is the
     scale, such as the logarithm, on which a number is learned. The recipe chooses it unless
-    `options` name one. The user is told what was decided about the labels, such as that link.
+    `options` name one. Unless the learner is pretrained, the user is told what was decided about
+    the labels, such as that link.
     """
     y = torch.tensor(coder.encode(training_set.y))
     examples = Examples.arrange(x, y, coder, layout, options.seed)
@@ -518,8 +520,9 @@ def _arrange_with_link(
 def _report_conflicts(examples: Examples, table: Table) -> None:
     """Warn of examples that have identical features but different classes.
 
-    Each example is compared with the first of its group of copies. `table` holds the examples'
-    rows, whose line numbers the notice uses if it has them.
+    Each example is compared only with the first of its group of copies, so there is no warning
+    where repeats are natural, and so ungrouped. Nor is there for numbers or sets of labels. `table`
+    holds the examples' rows, whose line numbers the notice uses if it has them.
     """
     originals = examples.first_of_group[examples.group]
     relabelled = (examples.strata != examples.strata[originals]).nonzero()[:, 0]

@@ -60,9 +60,9 @@ def make_variants(prediction: Prediction, direction: Tensor, n_reasons: int) -> 
     """Yield batches of copies of the predicted rows, each lacking one word or one image region.
 
     Each batch holds the copies, the index of each one's source row, and the part that it lacks.
-    There are enough to find each row's `n_reasons` most influential parts. `direction`, of shape
-    (rows, channels), weights each row's class scores into the one score to explain. Nothing is
-    yielded for rows with neither text nor images.
+    Of a long text, only the words likeliest to be its `n_reasons` most influential are tried.
+    `direction`, of shape (rows, channels), weights each row's class scores into the one score to
+    explain. Nothing is yielded for rows with neither text nor images.
     """
     table = prediction.table
     if table is None or not prediction.model.featurizer.encoders:

@@ -145,8 +145,8 @@ class Options:
     def class_phrases(self, coder: Coder) -> list[str]:
         """Return a phrase to embed for each class of `coder`, made from its name or description.
 
-        The list is empty if the user turned class names off, the learner cannot use them, or they
-        are not words.
+        The list is empty if the user turned class names off, the learner cannot use them, or no
+        more than half the classes have a description or a name in words.
         """
         if not (self.class_names and self.recipe.reads_class_names):
             return []

@@ -53,7 +53,8 @@ class Explanation:
     score : ndarray of shape (n_queries,)
         The quantity that is explained. For a number it is the prediction, and for a class it is
         that class's logit, less the mean logit of all the classes. For a rating it is the log odds
-        of a level against the one below. For several labels it is the sum of their logits.
+        of a level against the one below, as a slope fitted over all the levels. For several labels
+        it is the sum of their logits.
     base : ndarray of shape (n_queries,)
         The part of the score that is due to no example. It comes from the prior mean, the classes'
         names and any unlabelled rows. For a query with no text, it is the whole score.
@@ -197,8 +198,9 @@ class Prediction:
     def margins(self) -> NDArray[np.float64]:
         """Return how far each row's scores are from giving a different prediction.
 
-        For classes, that is the best logit less the second best, after any class weights. For a
-        number it is 0.
+        For unordered classes, that is the best logit less the second best, after any class weights.
+        For ratings and sets of labels, it is the log odds to the nearest threshold. For a number it
+        is 0.
         """
         margins = self.coder.margins(self._scores_with_class_weights(), self.calibration)
         return to_numpy(margins.double())
@@ -229,9 +231,9 @@ class Prediction:
     def explain(self, values: Array | None = None) -> Explanation:
         """Split each row's score into a base and an additive contribution from each example.
 
-        The score is a class's logit, or the predicted number. The examples are in the order in
-        which the user gave them. `values` holds the label whose score to explain in each row. By
-        default it is the predicted one.
+        The score is a class's logit less the mean logit, or the predicted number (see `Explanation`
+        for other targets). The examples are in the order in which the user gave them. `values`
+        holds the label whose score to explain in each row. By default it is the predicted one.
         """
         score, base, contributions = self.attribute_to_examples(values)
         contributions = contributions[:, self.model.examples.positions.argsort()]
@@ -289,7 +291,8 @@ class Prediction:
     def _decide(self, scores: Tensor) -> Tensor:
         """Return the encoded prediction, such as a class's index, for each row of `scores`.
 
-        A tie goes to the class that comes first among the examples, whatever its name.
+        A tie between unordered classes goes to the one that comes first among the sorted examples,
+        whatever its name.
         """
         return self.coder.decide(scores, self.calibration, self.model.examples.stratum_ranks)
 

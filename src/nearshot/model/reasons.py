@@ -91,8 +91,8 @@ def find_reasons(prediction: Prediction, n_reasons: int = 3) -> list[Reasons]:
     """Return the parts of each row that decided its prediction, with their weights.
 
     A part is a column such as a number or a category, a word of the row's text, or a region of its
-    image. Every such column and region is weighed, but only enough words to find the `n_reasons`
-    best.
+    image. Every such column and region is weighed, but of a long text only the words likeliest to
+    be the `n_reasons` best.
     """
     weighing = _weigh_parts(prediction, n_reasons)
     results = []
@@ -105,9 +105,10 @@ def find_reasons(prediction: Prediction, n_reasons: int = 3) -> list[Reasons]:
 def reason_columns(prediction: Prediction, n_reasons: int) -> list[pl.Series]:
     """Return the output columns that give each row's `n_reasons` strongest reasons.
 
-    A reason is a column, a word or an image's region that swayed the row's prediction. Each rank
-    has a column of descriptions, such as "age = 42", and one of weights. Reasons of weight zero are
-    left out, and a row with too few has nulls.
+    A reason is a column, a word or an image's region that swayed the row's prediction. For classes,
+    they are ranked by signed weight, not by size. Each rank has a column of descriptions, such as
+    "age = 42", and one of weights. Reasons of weight zero are left out, and a row with too few has
+    nulls.
     """
     if not n_reasons:
         return []
@@ -186,8 +187,8 @@ def _weigh_parts(prediction: Prediction, n_reasons: int) -> _Weighing:
     """Measure how much each column, word or image region of each row adds to its prediction.
 
     The result holds the names of the non-text columns, each row's explained score, and an iterator
-    over the rows' parts and weights, strongest first. Text columns are weighed word by word, and
-    only enough words to find the `n_reasons` strongest.
+    over the rows' parts and weights, the most supportive first. Text is weighed word by word, and
+    of a long text only the words likeliest to be the `n_reasons` strongest.
     """
     direction = prediction.coder.explained_direction(prediction.decided).to(prediction.x)
     scores = (direction * prediction.scores).sum(dim=-1)
@@ -196,7 +197,7 @@ def _weigh_parts(prediction: Prediction, n_reasons: int) -> _Weighing:
     supporting_signs = prediction.supporting_sign.tolist()
 
     def rank_parts(row: int) -> _RankedParts:
-        """Return one row's columns, words and image regions with their weights, strongest first."""
+        """Return one row's columns, words and regions with their weights, most supportive first."""
         parts: list[_Part] = [*range(len(column_names)), *removed_parts[row]]
         weights = np.concatenate([column_weights[row], score_drops[row]])
         strengths = prediction.coder.contribution_strength(weights, supporting_signs[row])
@@ -213,8 +214,8 @@ def _weigh_by_occlusion(
 
     Return two lists, with a list for each row: the parts that were tried, and their falls. `scores`
     holds the score that is explained in each row. It is the sum of the row's class scores weighted
-    by `direction`, of shape (rows, channels). Enough words are tried to find the `n_reasons`
-    strongest.
+    by `direction`, of shape (rows, channels). Of a long text, only the words likeliest to be the
+    `n_reasons` strongest are tried.
     """
     removed_parts: list[list[str]] = [[] for _ in range(len(scores))]
     score_drops: list[list[float]] = [[] for _ in range(len(scores))]

@@ -109,7 +109,11 @@ class QuerySample:
 
 
 def report_shift(model: Model, queries: QuerySample) -> None:
-    """Give notice if the sampled `queries` are unlike the model's examples, and say in what way."""
+    """Give notice if the sampled `queries` are unlike the model's examples, and say in what way.
+
+    Only large and significant changes count, and not in columns that the model hardly uses. With
+    under two queries or distinct examples, nothing is tested.
+    """
     # The examples are in a pseudo-random order, so the first distinct ones are a fair sample.
     example_rows = model.examples.first_of_group[:_SAMPLE_SIZE]
     if len(queries.random_keys) < 2 or len(example_rows) < 2:
@@ -134,7 +138,8 @@ def _find_text_changes(
 ) -> dict[str, str]:
     """Return {name: "blank"} for each text column that is blank far more often in the queries.
 
-    They are compared with the examples at `example_positions` in the model's training set.
+    They are compared with the examples at `example_positions` in the model's training set. The
+    result is always empty if the model reads only one column, or its columns have no names.
     """
     blank_examples = _mask_blank_texts(model, model.training_set.table, example_positions)
     has_risen = _has_share_risen(blank_examples, queries.blank_texts)
@@ -145,10 +150,10 @@ def _find_text_changes(
 def _find_plain_changes(
     model: Model, example_features: NDArray[Any], query_features: NDArray[Any]
 ) -> dict[str, str]:
-    """Return each number, date or category column in which the queries differ from the examples.
+    """Return the non-text columns in which the queries differ greatly from the examples.
 
-    The result maps a column's name to words such as "far out of range". Both matrices hold those
-    columns' features, with shape (rows, features).
+    A change must also be statistically significant. The result maps a column's name to words such
+    as "far out of range". Both matrices hold those columns' features, with shape (rows, features).
     """
     n_examples, n_features = example_features.shape
     owners = np.array(model.featurizer.layout.owners[:n_features])
@@ -227,7 +232,8 @@ def _are_too_many_unfamiliar(model: Model, queries: QuerySample, n_examples: int
 
     A row is unfamiliar if it lies farther from the examples than 95% of them lie from one another.
     The share must be significantly higher, by at least 30 points, with 10 or more rows on each
-    side. `n_examples` is the size of the sample of examples, for the test of significance.
+    side. `n_examples` is the size of the sample of examples, for the test of significance. It is
+    always False if the model has columns other than text and images, which are compared instead.
     """
     n_reference = len(model.familiarity.reference)
     is_query_unfamiliar = queries.familiarity < _UNFAMILIAR

@@ -70,7 +70,7 @@ class TrainingSet:
         return self.at_random is None or self.marks_only_corrections
 
     def detached_copy(self, vectors: VectorsByEncoder) -> "TrainingSet":
-        """Return a copy for a model to keep, which later changes to the caller's data cannot alter.
+        """Return a copy for a model to keep, whose tables the caller's later changes cannot alter.
 
         It holds `vectors` as its known embeddings, and drops `other_rows`, the extra rows that only
         helped to infer the columns' kinds.

@@ -21,7 +21,7 @@ class Guard:
     """ASGI middleware that refuses a request if it fails `check`, or if its body is too large.
 
     It wraps `app`. `check` takes the request, and raises `HTTPException` to refuse it. The guard
-    also adds `headers` to every response, refusals included.
+    also adds `headers` to its refusals, and to every response that `app` sends.
     """
 
     def __init__(

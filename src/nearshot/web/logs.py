@@ -21,7 +21,10 @@ class _PrintableFormatter(logging.Formatter):
 
 
 def log_faults() -> None:
-    """Make uvicorn and the event loop print their errors on standard error, and nowhere else."""
+    """Make uvicorn and the event loop print their errors on standard error, and nowhere else.
+
+    Errors about requests that a shutdown cut off are dropped.
+    """
     handler = logging.StreamHandler()
     handler.setFormatter(_PrintableFormatter("%(levelname)s: %(message)s"))
     handler.addFilter(_is_fault)

@@ -36,8 +36,9 @@ _SECURITY_HEADERS = {
 def create_page_app(views: Views, token: str, raw: bool) -> FastAPI:
     """Build the web application that serves the labelling page for the job behind `views`.
 
-    It answers only requests from the page itself, on this machine, whose path starts with the
-    secret `token`. With `raw`, exports keep cells that a spreadsheet would run as formulas.
+    It answers only requests that have a loopback Host, no Origin but its own, and a path that
+    starts with the secret `token`. With `raw`, exports keep cells that a spreadsheet would run as
+    formulas.
     """
     app = FastAPI(openapi_url=None)
     app.state.views = views

@@ -93,7 +93,8 @@ def get_next_card(views: PageViews) -> schema.Card | schema.NoCard:
 def get_card(views: PageViews, row: int, picked: schema.Picked = None) -> schema.Card:
     """Return one row in full, for labelling, with its label or else its prediction.
 
-    `picked` says why the row was offered, such as "at random" or "to learn".
+    `picked` says why the row was offered, such as "at random" or "to learn". A row that was drawn
+    at random to check the model's accuracy comes with no prediction.
     """
     _require_row(views, row)
     return views.card(row, picked)
@@ -131,7 +132,10 @@ def save_labels(views: PageViews, body: schema.Changes) -> schema.LabelsSaved:
 def change_class(
     views: PageViews, body: Annotated[schema.ClassChange, Body(discriminator="action")]
 ) -> schema.ClassesSaved:
-    """Add, edit, move, remove or restore one class, and return the job's new status."""
+    """Add, edit, move, remove or restore one class, and return the job's new status.
+
+    If the classes are the target's columns, raise an `InputError` for all but a new description.
+    """
     only_describes = body.action == "edit" and body.name == body.old
     if views.has_fixed_classes and not only_describes:
         raise InputError("The classes are the target's columns, so they cannot change here.")
@@ -155,7 +159,8 @@ def change_class(
 def set_kind(views: PageViews, body: schema.Kind) -> schema.Status:
     """Change the task, such as to regression, and return the labelling job's new status.
 
-    Raise an `InputError` if the options on the command line have fixed the task.
+    Raise an `InputError` if the command's options have fixed the task, or if it would change once a
+    row has a label.
     """
     if not views.is_kind_open:
         raise InputError("The command's options have fixed the kind of answer.")

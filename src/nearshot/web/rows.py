@@ -32,7 +32,7 @@ def describe_rows(job: Job, rows: list[int], *, in_full: bool = False) -> list[R
     """Return the cells and labels of the rows at these positions, with text columns first.
 
     Unless `in_full` is set, only the first 300 characters of each cell are given, for at most 12 of
-    the columns that the model uses.
+    the columns that the model uses (or of all, if it uses none of those shown).
     """
     column_kinds = {column.name: column.kind for column in job.pool.columns or ()}
     table = job.visible_cells.take(np.array(rows, np.int64))

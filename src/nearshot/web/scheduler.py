@@ -106,7 +106,7 @@ class Scheduler:
 
         `estimated_seconds` chooses its queue, in which the quickest work starts first. Raise
         `WaitedTooLongError` or `RanTooLongError` at the limits on waiting and on running.
-        Cancelling the caller's task takes the work out of the queue, or stops it.
+        Cancelling the caller's task takes the work out of the queue, or asks its thread to stop.
         """
         work = _Work(estimated_seconds, lane=_find_lane(estimated_seconds))
         try:
@@ -178,7 +178,8 @@ def _call_until_cancelled(
 ) -> Result | None:
     """Call `function` so that setting `cancelled` stops it, and return its result.
 
-    If it raises once `cancelled` is set, return None, since nobody is left to hear of the error.
+    It stops only when it next calls `check_cancelled`. If it raises once `cancelled` is set, return
+    None, since nobody is left to hear of the error.
     """
     try:
         with cancelled_by(cancelled):

@@ -78,10 +78,11 @@ class _ServerWithDeadline(uvicorn.Server):
 
 
 def run(app: ASGIApp, listener: socket.socket, announce: Callable[[], None]) -> None:
-    """Serve `app` on `listener` until Ctrl-C or SIGTERM, then let the requests under way finish.
+    """Serve `app` on `listener` until Ctrl-C or SIGTERM, then give open requests time to finish.
 
-    `announce` is called just before serving starts, once a signal would stop it cleanly. The
-    process is meant to end after this returns. If anything keeps it alive, a deadline ends it.
+    They get `_SECONDS_TO_FINISH_REQUESTS`. `announce` is called just before serving starts, once a
+    signal would stop it cleanly. The process is meant to end after this returns. If anything keeps
+    it alive, a deadline ends it.
     """
     config = uvicorn.Config(
         RefuseWhenCutOff(app),

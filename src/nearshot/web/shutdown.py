@@ -63,7 +63,8 @@ def exit_within(seconds: float) -> None:
 def exit_on_stop_signal() -> Iterator[None]:
     """End the process at once, with status 0, on Ctrl-C or SIGTERM during the `with` block.
 
-    No clean-up runs, so the block must have nothing to save.
+    No clean-up runs, so the block must have nothing to save. Outside the main thread, this does
+    nothing.
     """
     previous_handlers = handle_stop_signals(_exit_at_once)
     try:

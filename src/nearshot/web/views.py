@@ -114,7 +114,7 @@ class Views:
         return schema.Removed(name=removals[-1].name, into=removals[-1].into) if removals else None
 
     def _list_label_warnings(self) -> list[str]:
-        """Return the warnings about saved labels and their file, for every view of the page."""
+        """Return the warnings about saved labels, after restoring their file if it was replaced."""
         file_notices = self.job.restore_label_file()
         notices = [*self.background.notices, *file_notices]
         return [
@@ -197,8 +197,9 @@ class Views:
     def shares(self) -> schema.Shares:
         """Return the estimated share of the rows that has each class.
 
-        While there are fewer than two classes, the reply also holds some rows that are unlike one
-        another, to help the person think of classes.
+        There are no shares until a row has a class. While there are fewer than two classes, the
+        reply may also hold some rows that are unlike one another, to help the person think of
+        classes.
         """
         job = self.job
         with job.lock:
@@ -270,7 +271,8 @@ def _add_review_details(described: schema.Row, result: ReviewResult) -> schema.L
     """Return the row `described` with its prediction or, if it has a label, any doubt about it.
 
     A label that looks wrong gets a suggested value. Both come from `result`, the search that found
-    the row, which also says whether the prediction is accepted without a person's review.
+    the row, which also says whether the prediction is accepted without a person's review. There is
+    no prediction if `result` has none, or hides this row's.
     """
     row, answers = described.row, result.answers
     guess = suggestion = None

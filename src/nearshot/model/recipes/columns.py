@@ -49,9 +49,9 @@ class ColumnMember(Settings):
         """Scale each column, in place, by how well it alone predicts the labels in `context`.
 
         The scales are those that `head`, one kernel of the learner, applies to its input. Return
-        the offset that this adds to their logarithms, which is 0 if this member does not screen
-        columns. To screen a head again, pass that result as `earlier_offset`, and it is taken off
-        first.
+        the offset that this adds to their logarithms, which is 0 if this member does not screen or
+        the head has no column scales. To screen a head again, pass that result as `earlier_offset`,
+        and it is taken off first.
         """
         if not self.screening or head.log_column_scales is None:
             return 0
@@ -174,7 +174,7 @@ class ColumnTuner(Settings):
         """Return the settings of a head (a term in a sum of kernels) for each of `member.kernels`.
 
         The heads read only the plain features: those of numbers, dates and categories, not
-        embeddings.
+        embeddings. Past `widest_for_l1` features, "laplace" stands in for "laplacian".
         """
         width = layout.n_plain
         is_narrow = self._is_narrow(layout)

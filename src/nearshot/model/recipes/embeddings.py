@@ -83,8 +83,9 @@ class EmbeddingTuner(Settings, validate_default=True):
     def make_grids(self, examples: Examples) -> dict[str, Grid]:
         """Return, by name, each setting's values that are worth trying on these examples.
 
-        Each value is paired with its cost, a negative log prior, and the default comes first. The
-        setting "trust", the weight of the classes' names, is left for `search` to add.
+        Each value is paired with its cost, a negative log prior, and the default comes first. If no
+        example can be held out, each setting has just one value. The setting "trust", the weight of
+        the classes' names, is left for `search` to add.
         """
         layout = examples.layout
         n_strata = examples.coder.n_strata
@@ -108,13 +109,13 @@ class EmbeddingTuner(Settings, validate_default=True):
         build: LearnerBuilder,
         prior: CalibrationPrior,
     ) -> ChosenSettings:
-        """Return the settings that minimise the leave-one-out loss plus their costs.
+        """Return the settings, of those tried, with the least leave-one-out loss plus costs.
 
         The result maps each setting's name to its value. `grids` maps a name to (value, cost)
         pairs, the default first, and a cost is a negative log prior. This is one pass of coordinate
         descent: over the weight of the classes' names, and then over each of `grids` in turn.
         `build` makes the learner for some settings, and `prior` is for the calibration under which
-        its loss is measured.
+        its loss is measured, on about `most_searched` examples at most.
         """
         grids = {"trust": self._make_trust_grid(examples)} | grids
         costs = {name: dict(grid) for name, grid in grids.items()}
@@ -145,10 +146,11 @@ class EmbeddingTuner(Settings, validate_default=True):
     def _make_trust_grid(self, examples: Examples) -> Grid:
         """Return the weights for the classes' names that are worth trying, each with its cost.
 
-        A cost is a penalty on the search's loss. Any weight above 0 costs more unless the examples
-        lie clearly nearer to their own class's name than to the others. With few classes, held-out
-        loss alone is too noisy to catch swapped names. With no names, only 0 is tried. If a class
-        has no example, only weights of 1 or more are.
+        A cost is a penalty on the search's loss. Given a few examples a class, any weight above 0
+        costs more unless the examples lie clearly nearer to their own class's name than to the
+        others. With few classes, held-out loss alone is too noisy to catch swapped names. With no
+        names, only 0 is tried. If a class has no example, only weights of 1 or more are, and if no
+        example can be held out, none above 1.
         """
         if examples.class_name_features is None:
             return _OFF
@@ -201,8 +203,8 @@ class EmbeddingTuner(Settings, validate_default=True):
         """Build an unfitted kernel ridge learner, with a kernel for each block of encoder features.
 
         A block is an embedding, the vector of a text's opening words, or a language model's hidden
-        state. Only the kernels and the ridge penalty are set, from `settings`.
-        `build_with_prior_mean` adds the rest.
+        state. One whose weight is 0 gets no kernel. Only the kernels and the ridge penalty are set,
+        from `settings`. `build_with_prior_mean` adds the rest.
         """
         layout = examples.layout
         sharpness = self.text_sharpness if layout.has_text else self.sharpness
@@ -276,7 +278,8 @@ def _compute_held_out_loss(
 ) -> float:
     """Return the learner's leave-one-out negative log likelihood on the examples, in nats.
 
-    The outputs are first calibrated under `prior`. Copies count once, as one piece of evidence.
+    The outputs are first calibrated under `prior`. Copies count once. A class's only example counts
+    only if the learner also has the classes' names as examples.
     """
     groups = examples.merged_context()
     first = examples.first_of_group

@@ -54,8 +54,9 @@ class LinkChooser(Settings, validate_default=True):
 
         The link with the best leave-one-out likelihood wins, after a penalty on the stronger
         transforms, unless its squared errors are clearly worse. `build_probe` returns a cheap tuned
-        learner for examples whose target is transformed by one link. Copies count once, and with
-        too few distinct examples the link is the identity.
+        learner for examples whose target is transformed by one link. Copies count once, and `rows`
+        caps the examples that are used. With too few distinct examples or values, the link is the
+        identity.
         """
         min_rows, max_rows = self.rows
         distinct = examples.first_of_group[:max_rows]

@@ -86,7 +86,8 @@ class _PretrainedRecipe(Default):
     def _refuse_changed_column_kinds(self, overrides: ColumnOverrides) -> None:
         """Raise `InputError` if the user gives a column another kind than it had in pretraining.
 
-        A kind is how the column is read, such as "text" or "category".
+        A kind is how the column is read, such as "text" or "category". Any kind is refused for a
+        column that pretraining did not use.
         """
         columns = self.pretrained.featurizer.columns or ()
         pretrained_kinds = {column.name: column.kind for column in columns}
