@@ -103,26 +103,33 @@ class BackgroundWorker:
 
     @property
     def is_current(self) -> bool:
-        """Tell whether the predictions follow from the latest labels, or the thread has ended."""
+        """Tell whether the thread has caught up with the latest labels, or has ended.
+
+        That covers encoding, predicting and looking for wrong labels. A failed step counts as done.
+        """
         is_due = self._refresh_step.is_due or self._suspects_step.is_due
         return self.has_ended or not (is_due or self._has_rows_to_encode)
 
     def hurry(self) -> None:
         """Make the background thread work without its usual pauses for the next few seconds.
 
-        Call this while someone is waiting for its results.
+        Call this while someone is waiting for its results. It has no effect while rows are still
+        being encoded.
         """
         self._hurry_until = time.monotonic() + _HURRY_SECONDS
 
     def wait(self) -> None:
-        """Block until the predictions follow from the latest labels, or the thread has ended."""
+        """Block until the thread has handled the latest labels, even by failing, or has ended."""
         while not self.is_current:
             self.hurry()
             time.sleep(_POLL_SECONDS)
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Pause the thread inside the `with` block, for a request that a person is waiting for."""
+        """Slow the thread inside the `with` block, for a request that a person is waiting for.
+
+        It does not stop: it only waits a fraction of a second at each call of `check_cancelled`.
+        """
         self._go_ahead.clear()
         try:
             yield
@@ -148,7 +155,7 @@ class BackgroundWorker:
     def running(self) -> Iterator[None]:
         """Run the thread for the length of the `with` block, then wait briefly for it to end.
 
-        A long step may outlast that wait. `has_ended` tells whether it did.
+        A long step may outlast that wait. `has_ended` is then still false.
         """
         thread = threading.Thread(target=copy_context().run, args=[self._run], daemon=True)
         thread.start()
@@ -194,8 +201,8 @@ class BackgroundWorker:
     def _refresh(self) -> None:
         """Predict all the encoded rows from the latest labels.
 
-        The first call also lowers this thread's priority, and then gives notice of any texts that
-        the encoders read badly.
+        The first success also lowers this thread's priority on Linux, and then gives notice of any
+        texts that the encoders read badly.
         """
         self.job.refresh()
         self.problem = ""

@@ -165,7 +165,7 @@ class Job:
             return self.goal.stage == "finished"
 
     def progress(self) -> Progress:
-        """Return the job's stage, what is proved so far, and its up-to-date estimates."""
+        """Return the job's stage, what is proved so far, and its latest estimates."""
         with self.lock:
             return self.goal.advise()
 
@@ -181,7 +181,8 @@ class Job:
     def restore_label_file(self) -> list[Notice]:
         """Restore the file of labels if another program has replaced it, as a sync tool may.
 
-        Return all the notices so far that tell the person of a replacement.
+        Return a notice of each replacement so far that was moved aside, and not overwritten. A
+        failure to restore the file is ignored.
         """
         database = self.store.file.database
         with self.lock, suppress(NotSavedError):  # Saving the next label will report the failure.
@@ -193,7 +194,8 @@ class Job:
     def is_hidden(self, row: int) -> bool:
         """Tell whether the row at this position must be labelled without showing its prediction.
 
-        That is so for a row that was drawn at random to test the model's predictions.
+        That is so for a row that was drawn at random to test the predictions, until it has a label
+        or the job is finished.
         """
         with self.lock:
             return row in self.goal.hidden_rows()
@@ -205,7 +207,10 @@ class Job:
 
     @torch.no_grad()
     def predict_row(self, row: int) -> RowPrediction | None:
-        """Predict one row from the very latest labels, or return None if there is no model yet."""
+        """Predict one row with the newest model that can be had quickly, or return None if none.
+
+        The model may lack the latest labels, if taking them in would be slow.
+        """
         with self.lock:
             taught = self.teacher.current_model()
             if not taught:
@@ -293,7 +298,7 @@ class Job:
     def catch_up(self) -> None:
         """Choose the encoders, encode the rows that are left, and predict them all, in this thread.
 
-        This is all that a `BackgroundWorker` does, except for finding labels that look wrong.
+        Unlike a `BackgroundWorker`, it does not look for wrong labels or unreadable texts.
         """
         if not self.teacher.is_prepared:
             self.teacher.prepare()
@@ -304,9 +309,9 @@ class Job:
     def catch_up_if_stale(self, *, after_any_change: bool = False) -> None:
         """Predict all the rows again, in this thread, if enough has changed since the last time.
 
-        A new class is always enough, and so is a change in the goal or its stage. Otherwise it
-        takes one change to a label for every 20 labels, or for every 2,500 rows if that is more.
-        With `after_any_change`, one is enough.
+        A change in the number of classes is enough, and so is one in the goal's `phase`. Otherwise
+        it takes one change for every 20 rows labelled, skipped or cleared, or for every 2,500 rows
+        if that is more. With `after_any_change`, one is enough.
         """
         n_changes_due = 1
         if not after_any_change:

@@ -116,7 +116,10 @@ class Review:
         )
 
     def _contains_words(self, search: str) -> Array:
-        """Tell, for each row, whether its cells contain every word of `search`, ignoring case."""
+        """Tell, for each row, whether its cells contain every word of `search`, ignoring case.
+
+        A word also matches inside a longer one.
+        """
         contains_all = ~self._mask([])
         for word in _normalise_for_search(pl.Series([replace_surrogates(search)])).item().split():
             contains_all &= self._row_texts.str.contains(word, literal=True).to_numpy()
@@ -163,7 +166,8 @@ def _find_current_suspects(
 
     `label_check` is that cross-validation, and `snapshot` and `entries` hold the present labels.
     The first result maps each suspect row to the value to suggest, and leaves out a label that the
-    person has looked at again. The second counts the present labels that were judged at all.
+    person has looked at again. The second counts the present labels that were judged at all. Both
+    are empty, `{}` and 0, if a class has since been renamed or removed.
     """
     if not (
         label_check and label_check.predictions.snapshot.has_only_classes(dict(snapshot.classes))
@@ -197,5 +201,5 @@ def _is_within_confidence(row_filter: RowFilter, confidence: Array) -> Array:
 
 
 def _normalise_for_search(texts: pl.Series) -> pl.Series:
-    """Return texts without what differs between keyboards: case, quotes and forms of a letter."""
+    """Return texts in lower case and Unicode's NFKC, with plain quotes and dashes. Accents stay."""
     return texts.str.replace_many(_PLAIN_PUNCTUATION).str.normalize("NFKC").str.to_lowercase()

@@ -26,8 +26,8 @@ _NUMBER_WITH_TRAILING_ZEROS = r"^(-?\d+)(?:([.,]\d*[1-9])0+|[.,]0{1,2})$"
 def hash_rows(table: Table) -> RowKeys:
     """Return a 64-bit hash of each row's cells, whatever the order of the table's named columns.
 
-    Rows share a hash if they differ only in case, spacing or the trailing zeros of a decimal. The
-    rows of a matrix must be equal as numbers.
+    Rows share a hash if they differ only in case, the length of a run of spaces, or the trailing
+    zeros of a decimal such as 1.50 (but not 1.000). The rows of a matrix must be equal as numbers.
     """
     if table.matrix is not None:
         matrix = table.matrix.astype(float) + 0.0  # Adding zero turns -0.0 into 0.0.
@@ -83,7 +83,10 @@ def shuffle_rows(keys: RowKeys, rows: RowIndices, *seeds: int) -> RowIndices:
 
 
 def _normalise_cells(column: pl.Series) -> pl.Series:
-    """Return a column as lower-case text, with single spaces and no trailing zeros in decimals."""
+    """Return a column as lower-case text, with single spaces and no trailing zeros in decimals.
+
+    A number such as 1.000 keeps its zeros, since they may be thousands.
+    """
     text = as_text(column).fill_null("").str.to_lowercase().str.replace_all(r"\s+", " ")
     return text.str.replace(_NUMBER_WITH_TRAILING_ZEROS, "$1$2")
 

@@ -26,8 +26,9 @@ def estimate_class_shares(job: Job) -> dict[str, ShareEstimate]:
     """Estimate each class's share of the rows that are not blank, by the class's name.
 
     Each value is an estimate with its interval, or None for that. The shares are exact once every
-    row has a label. Until then they come from the predictions, corrected by random rows if the goal
-    has any. The result is empty if there is nothing to go by. The caller holds the job's lock.
+    row has a label. Until then they come from the predictions, corrected by the goal's random rows
+    once none of those waits for a label. The result is empty if there is nothing to go by. The
+    caller holds the job's lock.
     """
     kind = job.store.kind
     snapshot = job.store.snapshot()

@@ -123,7 +123,7 @@ class AccuracyGoal(Goal):
         """Return a value that changes whenever the rows should be predicted again at once.
 
         It changes with the required accuracy, when a check (an audit of the predictions on random
-        rows) starts or ends, and when the last of its random rows is labelled or skipped.
+        rows) starts or is dropped, and when the last of its random rows is labelled or skipped.
         """
         findings = self.proof_state().findings
         is_checking = findings is not None
@@ -186,7 +186,9 @@ class AccuracyGoal(Goal):
 
         A mistake in such a row, repeated in its copies, could use up all that the goal allows. A
         row is due one label, and another for each half of the allowed mistakes that its copies
-        amount to, up to six. The result holds the positions of as many copies as are still due.
+        amount to, up to six. The result holds the positions of as many copies as are still due. A
+        row with no copy labelled or skipped waits until `_LABELS_BEFORE_COPIES` offered rows have
+        labels.
         """
         state = self.proof_state()
         first_copies = self.pool.first_copy
@@ -246,7 +248,8 @@ class AccuracyGoal(Goal):
     def hidden_rows(self) -> list[int]:
         """Return the rows that were drawn at random to audit the model, and have no label yet.
 
-        Their predictions must not be shown, since that could sway the labels.
+        Their predictions must not be shown, since that could sway the labels. The list is empty if
+        no audit is under way, or the job is finished.
         """
         state = self.proof_state()
         findings = state.findings
@@ -255,7 +258,7 @@ class AccuracyGoal(Goal):
         return list(findings.rows[findings.is_drawn & findings.is_open].tolist())
 
     def random_sample(self) -> RowIndices | None:
-        """Return the positions of a uniform random sample of all the input's rows.
+        """Return the positions of a uniform random sample of the input's non-blank rows.
 
         It has the rows that the active check (an audit of the predictions) drew from the unlabelled
         ones, and others drawn at the same rate from the remaining rows. The result is empty if no
@@ -359,8 +362,7 @@ class AccuracyGoal(Goal):
 
         No audit may be under way, no copy of a very common row may be due a label, and every
         unlabelled row must have a prediction in `answers`. Also, `outlook`, the model's own view of
-        its mistakes, must show that more labels gain little, unless no new rows are left to learn
-        from.
+        its mistakes, must pass `is_ready_to_check`, unless no new rows are left to learn from.
         """
         state = self.proof_state()
         if state.stage != "teaching" or not answers.has_answer[state.is_open].all():

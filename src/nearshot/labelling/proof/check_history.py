@@ -90,8 +90,8 @@ class CheckHistory:
     def start(self, check: SavedCheck) -> None:
         """Save a new check, an audit of the predictions, and offer its random rows from now on.
 
-        It replaces the last check if no row has been labelled or skipped since that one began. Only
-        the latest few checks are kept.
+        It replaces the last check if no row has been labelled or skipped since that one began, and
+        the input itself labels none of its rows. Only the latest few checks are kept.
         """
         store = self._store
         earlier = self._checks if self._is_last_used else self._checks[:-1]

@@ -71,10 +71,10 @@ def find_cheapest_check(error_probabilities: Array, max_undetected: int, risk: f
     The audit sorts the predictions surest first, and has a random sample labelled. It vouches for
     those before the k-th mistake in the sample, and the rest are labelled by hand. The result holds
     k, as `cut_at`, and the expected numbers of sampled rows and of other rows to label. k is a
-    quarter above the cheapest, which steadies the cost. `error_probabilities` holds each
-    prediction's probability of being wrong, in rising order. The audit must show that at most
-    `max_undetected` mistakes are left, and be wrong with a probability of at most `risk`. If
-    labelling the rows outright is as cheap, `cut_at` and `n_draws` are 0.
+    quarter above the cheapest, which steadies the cost, but at most `_LARGEST_CUT_AT`.
+    `error_probabilities` holds each prediction's probability of being wrong, in rising order. The
+    audit must show that at most `max_undetected` mistakes are left, and be wrong with a probability
+    of at most `risk`. If labelling the rows outright is as cheap, `cut_at` and `n_draws` are 0.
     """
     from scipy.special import betaincinv, gammaincinv
 

@@ -51,9 +51,9 @@ class MatchedCheck:
         """Compare the predictions that this check saved for auditing with the present labels.
 
         Return None if the check is no longer valid. That is so if the task or the tolerance for
-        numbers has changed, a predicted class was removed, most of its labelled rows have left the
-        input, or the labels disprove its bound on the mistakes. `n_open` counts the input's
-        unlabelled rows.
+        numbers has changed, removing a class left a row with no prediction, most of its two or more
+        labelled rows have left the input, or the labels disprove its bound on the mistakes.
+        `n_open` counts the input's unlabelled rows.
         """
         check, store = self.check, self._store
         if check.task != store.kind.task:

@@ -137,8 +137,9 @@ class Outlook:
 
         The goal allows `allowed` mistakes, less room for skipped rows. The model must expect no
         more than that, or at most 1.4 times as many if `curve`, the job's earlier estimates of
-        accuracy, shows that it is improving slowly. It also needs a minimum of labels, which is
-        lower if it expects very few mistakes.
+        accuracy, shows that it is improving slowly. Doubtful copies of labelled rows are left out
+        of that count. It also needs a minimum of labels, which is lower if it expects very few
+        mistakes.
         """
         n_expected = self.error_probabilities.sum()
         budget = self._budget_after_skips(allowed)
@@ -196,7 +197,7 @@ class Outlook:
     def _min_labels(self) -> float:
         """Return the fewest labels that a model needs before its predictions are audited.
 
-        It is 100, or a fifth of the rows if that is less. The caller waives this if the model
-        expects very few mistakes.
+        It is 100, or a fifth of the rows if that is less. The caller accepts `_MIN_LABELS_IF_EASY`
+        if the model expects very few mistakes.
         """
         return float(min(_MIN_LABELS_TO_CHECK, _MIN_SHARE_TO_CHECK * self.n_rows))

@@ -85,7 +85,7 @@ class ProofState(RowStatus):
 
     @cached_property
     def stage(self) -> Stage:
-        """Return the job's stage, which is "finished" if the goal is proved or no row is left.
+        """Return the job's stage: "finished" if the goal is proved or no row is left to offer.
 
         Otherwise it is "checking" while the predictions are audited on random rows, and "teaching"
         while labels go to improve the model.
@@ -111,7 +111,7 @@ class ProofState(RowStatus):
 
         `findings` describes that audit of the predictions. The rows that it cannot vouch for come
         first, since each counts as a mistake until it is labelled. Then come the others, the least
-        sure first.
+        sure first. Rows skipped since the audit began are left out.
         """
         can_be_offered = findings.is_open & ~findings.is_skipped
         uncovered = findings.rows[can_be_offered & ~findings.is_covered][::-1]
@@ -147,7 +147,7 @@ class ProofState(RowStatus):
     def _skipped_before_check(self) -> RowIndices:
         """Return the rows that were skipped before the present audit of the predictions began.
 
-        Each is offered for labelling once more.
+        Each may be offered for labelling once more.
         """
         stamp = self.findings.check.stamp if self.findings else 0
         return np.flatnonzero((self.skip_stamps > 0) & (self.skip_stamps <= stamp))

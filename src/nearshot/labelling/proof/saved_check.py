@@ -131,8 +131,8 @@ class SavedCheck:
         """Return where the row of each saved prediction is in the input now, or −1 if it is gone.
 
         The input, in `store`, may have been sorted or edited since the predictions were saved. An
-        unlabelled row that was edited counts as gone. `is_blank` marks the present input's blank
-        rows, which are never matched.
+        unlabelled row whose features were edited counts as gone. `is_blank` marks the present
+        input's blank rows, which are never matched.
         """
         rows = np.full(len(self.positions), -1)
         present = self.fingerprint.recompute(store)

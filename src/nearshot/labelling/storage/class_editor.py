@@ -75,7 +75,8 @@ class ClassEditor:
 
         A codebook is the user's list of class names with their descriptions. Its parts are new if
         no earlier codebook had them, so a class that was renamed or removed does not come back when
-        the same codebook is passed again.
+        the same codebook is passed again. Its order counts only for a new job, or for a rating's
+        levels.
         """
         store = self._store
         adopted_before = store.settings.get("codebook", {})
@@ -101,7 +102,7 @@ class ClassEditor:
 
         If the classes are the ordered levels of a rating, and are words, the new one needs a place:
         `after` is the level just below it, or "" if it is to be the lowest. Raise `InputError` if
-        the name is empty or taken.
+        the name is empty, taken or not allowed, or there would be too many classes.
         """
         store = self._store
         names = list(store.classes)
@@ -215,7 +216,8 @@ class ClassEditor:
     def _validate_name(self, name: str, replacing: str | None = None) -> str:
         """Return a class's new name, tidied, or raise `InputError` if it is unusable or taken.
 
-        `replacing` is the present name of the class that is to have it, which is no obstacle.
+        `replacing` is the present name of the class that is to have it, which is no obstacle. Names
+        are compared by `fold_loosely`, so "Refund." is taken if "refund" is.
         """
         name = _tidy_text(name)
         if not name:

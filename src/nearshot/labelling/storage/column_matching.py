@@ -46,9 +46,9 @@ def match_columns(
 ) -> ColumnNames:
     """Map each column name saved with the labels to that column's name in the input now.
 
-    A column may have been renamed, and one that is gone is left out. `stored` has each column's
-    saved cells as normalised text, once for each locale that they may be written in. `positions`
-    are where the saved rows stood in the input.
+    A column may have been renamed, and is left out if it is gone or its new name is unclear.
+    `stored` has each column's saved cells as normalised text, once for each locale that they may be
+    written in. `positions` are where the saved rows stood in the input.
     """
     names = _match_by_name(list(stored), input_rows)
     gone = [old for old in stored if old not in names]
@@ -128,7 +128,8 @@ def _choose_pairing(
     `candidates` are the possible (old name, new name) pairs. `sure_names` are the columns that are
     paired already, `pairs` has the saved and the present cells of every pair, and `positions` are
     where the saved rows stood. Return a map of old to new names for the candidates alone. It is {}
-    if too few rows match, or if equally good pairings match different rows.
+    if equally good pairings match different rows, or if too few rows match, unless just one column
+    is paired in all.
     """
 
     def find_matches(pairing: ColumnNames) -> list[list[int]]:

@@ -104,8 +104,8 @@ class Comparison:
     def cells_agree(self, index: int, row: int, column: str) -> bool:
         """Return whether the stored row at `index` agrees with the input's `row` in one column.
 
-        Two cells agree if they are equal once normalised. A saved text of 12 characters or more
-        also agrees with a cell that contains it, or is at least 70% similar.
+        Two cells agree if they are equal once normalised. A saved cell with a letter and 12
+        characters or more also agrees with a cell that contains it, or is at least 70% similar.
         """
         old = self.pairs[column].stored[index]
         new = self.pairs[column].current[row]

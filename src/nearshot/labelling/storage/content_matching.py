@@ -52,7 +52,8 @@ class ContentMatcher:
         """Return the sets of columns in which the saved row at `index` was unique when saved.
 
         Each set can serve to find that labelled row in the input again. The columns have their
-        present names, and a set with a column that is gone is left out.
+        present names, and a set with a column that is gone is left out. For a row saved by version
+        1 of the file, the sets that single out most rows now are used.
         """
         keys = self.comparison.stored_rows[index].record.keys
         if keys is None:
@@ -81,8 +82,8 @@ class ContentMatcher:
         """Return how many pairs of rows agree in a column, and how many pairs were compared.
 
         `row_by_index` maps indices of rows saved with the labels to positions in the input. Only
-        its first pairs are compared, for speed. Cells agree if they are equal, or one is a light
-        edit of the other.
+        its first pairs are compared, for speed. Cells agree if they are equal, or are similar texts
+        and the saved one is not similar to the row above too.
         """
         sample = list(islice(row_by_index.items(), _MAX_COMPARED_ROWS))
         n_agreeing = sum(self._agrees_distinctly(index, row, column) for index, row in sample)
@@ -115,7 +116,8 @@ class ContentMatcher:
 
         The result maps the indices of rows saved with the labels to positions in the input. It is
         empty if the input's length has changed, or these rows were missing from it before, since a
-        deleted row could then be mistaken for a near twin.
+        deleted row could then be mistaken for a near twin. It is also empty unless two or more
+        other columns find nearly all the saved rows.
         """
         comparison = self.comparison
         old_lengths = {stored.record.n_rows for stored in comparison.stored_rows}

@@ -92,7 +92,7 @@ class Database:
         """The file as our last write left it. None forces it to be put back before the next."""
 
     def close(self) -> None:
-        """Close the database, first rewriting its file if another program has replaced that."""
+        """Close the database, first trying to rewrite its file if another program replaced that."""
         with suppress(NotSavedError, sqlite3.ProgrammingError):
             self.restore_if_replaced()
         self._disk.close()
@@ -171,8 +171,9 @@ class Database:
     def _replacement_holds_other_work(self) -> bool:
         """Return whether the file now at our path holds something that overwriting would lose.
 
-        Another program, such as a sync tool, has put it in the place of our database. A file that
-        cannot be read counts as holding something. If it is locked, SQLite's error is raised.
+        Another program, such as a sync tool, has put it in the place of our database, and
+        `may_overwrite` judges it. A file that cannot be read counts as holding something. If it is
+        locked, SQLite's error is raised.
         """
         try:
             with closing(self._connect()) as theirs:

@@ -77,7 +77,8 @@ class Fingerprint:
 
         `old_rows` are positions in the input that this object hashed. `current` has the hashes of
         the present input, and `free_rows` are the positions there that may be matched. Return one
-        of `free_rows` for each of `old_rows`, or −1 if none is surely that row.
+        of `free_rows` for each of `old_rows`, or −1 if none is surely that row or an identical old
+        one.
         """
         old_keys = self.keys[old_rows]
         by_features = _match_keys(old_keys, current.keys[free_rows], free_rows)
@@ -146,7 +147,10 @@ def _find_present_names(store: LabelStore, names: list[str]) -> list[str]:
 
 
 def _hash_columns(store: LabelStore, columns: list[str]) -> RowKeys:
-    """Return a hash of each input row's cells in `columns`, however a spreadsheet spells them."""
+    """Return a hash of each input row's cells in `columns`, in their standard spelling.
+
+    Case and the format of numbers and dates do not count, but dropped digits do.
+    """
     cells = store.input_rows.select_standardised(list(dict.fromkeys(columns)))
     # Cells are hashed in the order of their columns' names, which a rename could change.
     numbered_names = {name: f"{index:05}" for index, name in enumerate(cells.columns)}

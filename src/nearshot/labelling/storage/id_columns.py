@@ -64,7 +64,7 @@ class IdColumn:
         self._is_row_number = self._counts_from_start and is_bare_number
 
     def is_trustworthy(self) -> bool:
-        """Return whether this column's IDs name the same rows as when the labels were saved.
+        """Return whether this column's IDs seem to name the same rows as when labels were saved.
 
         They do not if they are mere row numbers, were renumbered, or are reused by other rows.
         """
@@ -218,5 +218,8 @@ class IdColumn:
 
 
 def _extract_numbers(ids: pl.Series) -> pl.Series:
-    """Return the number that each ID ends with, such as 1042 for T-1042, or null if it has none."""
+    """Return the number that each ID ends with, such as 1042 for T-1042, or null if it has none.
+
+    A number of more than 18 digits gives null too.
+    """
     return ids.str.extract(r"(?:^|\D)([0-9]{1,18})$").cast(pl.Int64)

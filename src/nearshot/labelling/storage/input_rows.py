@@ -90,7 +90,8 @@ class InputRows:
     def select_standardised(self, names: Sequence[str]) -> pl.DataFrame:
         """Return the named columns as text, with case, spacing, numbers and dates normalised.
 
-        A column whose locale is unclear, as with 3/4/2024, is read in the likeliest one.
+        A column whose locale is unclear, as with 3/4/2024, is read in the first that fits, which
+        puts the month before the day.
         """
         return pl.DataFrame([self.readings[name][0] for name in names])
 

@@ -320,7 +320,7 @@ def _translate_opening_errors(path: Path) -> Iterator[None]:
 
 
 def _parse_stored_rows(changes: list[Any]) -> list[StoredRow]:
-    """Return each labelled or skipped row with its last change, from a log of all the changes.
+    """Return each labelled, skipped or cleared row with its last change, from a log of changes.
 
     `changes` is the result of the SQL query `_SELECT_CHANGES`, the oldest change first.
     """

@@ -130,8 +130,8 @@ def _select_input_renames(
 
     The input is never rewritten, so `input_labels` may use old names. A rename is left out if its
     old name is one of the present `classes` again, since the input is then taken to mean that
-    class. But it is kept if some row in `matches` shows the old meaning: the input still gives it
-    the old name, and its saved label no longer has that name.
+    class. But a rename or merge, unlike a removal, is kept if some row in `matches` shows the old
+    meaning: the input still gives it the old name, and its saved label no longer has that name.
     """
     in_old_sense = set[str]()
     for row, stored in matches.rows.items():

@@ -33,10 +33,10 @@ def match_stored_rows(
 ) -> RowMatches:
     """Find the rows that were saved with the labels in an input that may have been edited since.
 
-    Only rows that can be identified for certain are matched. `input_labels` are the input's own
-    labels, by position, which help to tell equal rows apart. The result holds the saved rows by
-    their present positions, the present name of each saved column, and an ID for this version of
-    the input.
+    A doubtful row is left unmatched, but identical rows may stand in for each other. `input_labels`
+    are the input's own labels, by position, which help to tell equal rows apart. The result holds
+    the saved rows by their present positions, the present name of each saved column, and an ID for
+    this version of the input.
     """
     comparisons = _compare_in_groups(stored_rows, input_rows)
     matched: dict[int, StoredRow] = {}

@@ -51,7 +51,7 @@ _ROUNDING_SLACK_SECONDS = 0.001
 
 
 def standardise_column(column: pl.Series) -> list[pl.Series]:
-    """Return a column as normalised text, so that it compares equal after a spreadsheet saved it.
+    """Return a column as normalised text, undoing how a spreadsheet formats numbers and dates.
 
     07 becomes 7, and 8/22/2024 becomes 2024-08-22. Text is put in lower case, with single spaces.
     The list has several versions only if the cells leave the locale open, as when none of them

@@ -59,7 +59,7 @@ def find_unchanged_rows(
 
 
 def is_same_label(first: Any, second: Any) -> bool:
-    """Return whether two labels are equal, but for any digits that a spreadsheet has dropped."""
+    """Return whether two labels are equal, or are floats within `_LABEL_RELATIVE_TOLERANCE`."""
     if isinstance(first, float) and isinstance(second, float):
         return math.isclose(first, second, rel_tol=_LABEL_RELATIVE_TOLERANCE)
     return bool(first == second)
@@ -90,9 +90,9 @@ def _collect_claims(
 def _has_kept_order(claims: list[_Claim], n_rows: int) -> bool:
     """Return whether the input seems not to have been reordered since the labels were saved.
 
-    Each claim is a saved row with the input's rows that equal it. Every saved row must have an
-    equal at its old position, and that must have a probability below 0.001 if the input's `n_rows`
-    were shuffled.
+    Each claim is a saved row with the input's rows that equal it. Each of these must have an equal
+    at its old position, and that must have a probability below 0.001 if the input's `n_rows` were
+    shuffled.
     """
     probability_if_shuffled = math.prod(len(claim.copies) / n_rows for claim in claims)
     are_in_place = all(claim.is_in_place for claim in claims)

@@ -53,10 +53,10 @@ class ConfirmationBias:
         """Return the factor by which to multiply the unlabelled rows' probabilities of a mistake.
 
         A person who reviews `predictions` and confirms only right ones makes the model too sure of
-        the rest, and the factor corrects for that. It is 1 if they corrected as many predictions as
-        were expected to be wrong, or if there are fewer than ten confirmations or ten labels from
-        outside review. `is_unlabelled` is a mask of all the rows, and `tolerance` is how far off a
-        number may be and still be right.
+        the rest, and the factor corrects for that. It is 1 if they corrected at least as many
+        predictions as were expected to be wrong, or if there are fewer than ten confirmations or
+        ten labels from outside review. `is_unlabelled` is a mask of all the rows, and `tolerance`
+        is how far off a number may be and still be right.
         """
         snapshot = predictions.snapshot
         picks = [entry.picked for entry in snapshot.entries]

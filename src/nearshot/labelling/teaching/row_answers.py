@@ -41,9 +41,9 @@ class RowAnswers:
     def from_commonest_label(cls, pool: Pool, snapshot: LabelSnapshot) -> "RowAnswers | None":
         """Return the commonest label as every row's answer, for when no model can be fitted.
 
-        That happens when all the labels in `snapshot` are the same. Blank rows of `pool` get no
-        answer. The result is None if there are no labels, or if one value for all rows is of no use
-        with this kind of target.
+        That happens, for example, when all the labels in `snapshot` are the same. Blank rows of
+        `pool` get no answer. The result is None if there are no labels, or if one value for all
+        rows is of no use with this kind of target.
         """
         kind = pool.options.kind
         if not snapshot.rows:
@@ -62,8 +62,8 @@ class RowAnswers:
     def error_probabilities(self, tolerance: float | None) -> Array:
         """Return the probability that each row's prediction is wrong.
 
-        It is the model's own, times `error_factor`, which corrects for overconfidence. `tolerance`
-        is how far off a number may be and still be right.
+        It is the model's own, times `error_factor`, which corrects for overconfidence. It is never
+        0 or above 1. `tolerance` is how far off a number may be and still be right.
         """
         probabilities = self.kind.scorer.error_probabilities(self.uncertainty, tolerance)
         probabilities = probabilities.clip(_MIN_ERROR_PROBABILITY)
@@ -82,11 +82,10 @@ class RowAnswers:
     def with_labels_of_copies(self, pool: Pool, snapshot: LabelSnapshot) -> "RowAnswers":
         """Return these predictions, corrected by the labels that identical rows have.
 
-        `pool` has the rows, and `snapshot` the labels. A text or an image takes its copies'
-        commonest label. Equal rows of a table often differ in their labels, so they keep the
-        model's prediction. Either way, the confidence is capped at the share of the labelled copies
-        that agree with it. For a table, the cap needs at least two labelled copies. Predicted
-        numbers are left as they are.
+        `pool` has the rows, and `snapshot` the labels. If all the features are embeddings, as for
+        plain texts or images, a row takes its copies' commonest label, with their share that agrees
+        as its confidence. Other rows keep the model's prediction, and that share only caps the
+        confidence, given at least two labelled copies. Predicted numbers are left as they are.
         """
         if CONFIDENCE not in self.uncertainty:
             return self

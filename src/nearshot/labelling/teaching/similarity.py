@@ -30,7 +30,7 @@ def compute_kernel(pool: Pool, tables: list[Table], model: Model | None) -> Tens
 
     The shape is (rows, rows). `pool` computes the rows' features, and distances are scaled by those
     within the first table. With a `model`, texts and images also count as more alike if its outputs
-    for them are close.
+    for them are close, unless its kind of target has no `output_weight`.
     """
     n_reference = len(tables[0])
     tables = [table for table in tables if len(table)]

@@ -76,7 +76,8 @@ def suggest_next(table: Table, model: Model, n: int) -> RowIndices:
     """Return the positions of at most `n` rows whose labels would teach a fitted model most.
 
     The table's columns must be aligned with those of the model's examples. A row that equals an
-    example is never suggested.
+    example is left out. But if the model uses none of the named columns, the rows are chosen for
+    variety alone, and may equal examples.
     """
     featurizer = model.featurizer
     examples = model.training_set.table

@@ -151,7 +151,7 @@ class Teacher:
         return deepcopy(self._shortlist).pick(n) if self._shortlist else []
 
     def _rescore_best_rows(self, shortlist: Shortlist) -> None:
-        """Update how unsure the model is of the best candidates to label, using the newest labels.
+        """Update how unsure the model is of the best candidates to label, by `current_model`.
 
         This overwrites those rows' margins in `shortlist`. A margin is how far the model is from
         predicting something else.
