@@ -36,7 +36,7 @@ def _second_moments(context: Context) -> tuple[Tensor, Tensor]:
 
 
 def _convergence_tolerance(dtype: torch.dtype) -> float:
-    """Return the size of step at which a solver stops: the `dtype`'s epsilon to the power 0.6."""
+    """Return the solvers' tolerance for convergence: the `dtype`'s epsilon to the power 0.6."""
     return torch.finfo(dtype).eps ** 0.6
 
 
@@ -162,7 +162,10 @@ class Lasso(_LinearBaseline):
     spec: Spec
 
     def condition(self, context: Context) -> Tensor:
-        """Return the lasso's weights, found by cyclic coordinate descent: (..., dim, channel)."""
+        """Return the lasso's weights, found by cyclic coordinate descent: (..., dim, channel).
+
+        It stops silently after `_MOST_LASSO_SWEEPS` sweeps, even if it has not converged.
+        """
         # The correlation of each input with the residual is kept up to date as the weights change.
         covariance, correlation = _second_moments(context)
         variances = covariance.diagonal(dim1=-2, dim2=-1).clamp_min(1e-30)[..., None]
@@ -197,7 +200,10 @@ class LogisticRegression(Learner):
     spec: Spec
 
     def condition(self, context: Context) -> Tensor:
-        """Return the weights, found by a damped Newton's method: (..., dim, channel)."""
+        """Return the weights, (..., dim, channel), after at most `_MOST_NEWTON_STEPS` steps.
+
+        The method is Newton's, with damping.
+        """
         x, y = context.x, context.y
         alpha = self.spec.alpha
         weights = x.new_zeros(*x.shape[:-2], x.shape[-1], y.shape[-1])

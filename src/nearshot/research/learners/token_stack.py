@@ -67,10 +67,11 @@ class TokenStack(Learner):
 
     @classmethod
     def from_functional_gd(cls, descent: Learner) -> "TokenStack":
-        """Return a stack whose weights are set so that it computes exactly what `descent` does.
+        """Return a stack whose weights are set to take the plain gradient steps of `descent`.
 
         `descent` classifies by kernel gradient descent on a function, and each of its steps becomes
-        a layer. Raises a `ValueError` unless it is a `FunctionalGD` with class embeddings and a
+        a layer. Any momentum, weight decay, preconditioner, linearisation, prior mean or anchors
+        are ignored. Raises a `ValueError` unless it is a `FunctionalGD` with class embeddings and a
         single attention head.
         """
         if not (isinstance(descent, FunctionalGD) and descent.spec.latent):

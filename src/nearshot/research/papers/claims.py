@@ -52,9 +52,9 @@ class Claim:
 
         A control is a baseline that has learned nothing, such as the untrained model. The verdict
         is the claim's own, lowered to "inconclusive" or "fails" unless the trained model clearly
-        removes 2% of every control's error in every setting. Untrained models count as controls
-        only if `credits_training` is set. The description lists all the scores in the setting where
-        a control comes closest, and is empty if the claim rests on no trained model.
+        removes `MIN_ERROR_REDUCTION` of every control's error in every setting. Controls named
+        "untrained…" count only if `credits_training` is set. The description lists the scores in
+        the setting where a control comes closest, and is empty if `rests_on` is.
         """
         if not self.rests_on:
             return self.verdict, ""

@@ -57,7 +57,9 @@ def reproduce(
     """Run a paper's experiments, write its verdicts, figures and report, and return the verdicts.
 
     A verdict says whether one of the paper's claims "holds", "fails" or is "inconclusive". An
-    experiment whose results the folder already holds is not run again.
+    experiment whose results the folder already holds is not run again, unless they are in the old
+    format, which has no baselines. Those are archived first, or with `redraw` left as they are and
+    their saved verdicts returned.
 
     Parameters
     ----------

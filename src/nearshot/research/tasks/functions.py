@@ -265,7 +265,7 @@ class Mixture(FunctionTask):
 
         @model_validator(mode="after")
         def _check_families(self) -> Self:
-            """Raise a `ValueError` if a name in `families` is not that of a regression task."""
+            """Raise a `ValueError` if a name in `families` is not in `REGRESSION_TASKS`."""
             unknown = set(self.families) - set(REGRESSION_TASKS)
             if unknown:
                 raise ValueError(f"{min(unknown)!r} is not one of {', '.join(REGRESSION_TASKS)}")

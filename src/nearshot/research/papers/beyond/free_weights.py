@@ -212,7 +212,8 @@ def check_free_weights(results: Results) -> Claim:
 def draw_learned_matrices(results: Results) -> Figure:
     """Draw the query-key matrix that each unconstrained attention layer learned, as a heat map.
 
-    A last panel has bars for how like a step of gradient descent each part of each layer is.
+    The matrices are the first seed's. A last panel has bars for how like a step of gradient descent
+    each part of each layer is.
     """
     figure, (*matrix_axes, bar_axes) = make_panels(3)
     figure.set_figwidth(11)

@@ -61,8 +61,9 @@ _DIGIT_TO_BYTE = 15
 def run_images(lab: Lab[FunctionalGDSizes]) -> dict[str, Any]:
     """Train attention classifiers on some classes of images, and test them on the other classes.
 
-    Each layer takes one gradient descent step. Return the accuracy "by_depth", that of logistic
-    regression on each seed's test prompts ("probe"), and a description of the features' "source".
+    Each layer takes one gradient descent step. Return the accuracy "by_depth", for the first three
+    of `lab.sizes.depths`; that of logistic regression on each seed's test prompts ("probe"); and a
+    description of the features' "source".
 
     The user's images get features from the middle layer of a pretrained encoder. Without any, the
     features are the pixels of unevenly lit digits. The encoder's last layer and clean digits are

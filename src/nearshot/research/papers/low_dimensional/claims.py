@@ -125,7 +125,7 @@ def check_alignment(results: Results) -> Claim:
 
     The targets depend only on a low-dimensional subspace of the inputs. The step is the first stage
     of the paper's Algorithm 1. After it, 85% of the weights' squared norm must lie in that
-    subspace.
+    subspace. Only problems whose subspace has rank 2 are judged.
     """
     runs = _select_rank_two(results["algorithm_one"])
     before = estimate_means(select_field(runs, "before"))
@@ -147,7 +147,8 @@ def check_independent_of_dimension(results: Results) -> Claim:
     The targets depend only on a subspace of rank r, within d input dimensions. The length needed is
     the number of examples at which the paper's pretrained model (an MLP, then linear attention)
     reaches a squared error of `TARGET_ERROR`. It must at least double from r = 2 to 4, and less
-    than double from d = 16 to 64.
+    than double from d = 16 to 64. The claim fails if a seed never reaches that error at r = 2 and
+    d = 16, 32 or 64.
     """
     runs = results["algorithm_one"]
     risks_by_problem = select_field(runs, "risk")
@@ -181,7 +182,8 @@ def check_beats_kernel_ridge(results: Results) -> Claim:
     """Check that the pretrained model has under a quarter of the error of tuned kernel ridge.
 
     The model is an MLP and then linear attention, pretrained by the paper's Algorithm 1. Kernel
-    ridge regression learns from each prompt's examples alone.
+    ridge regression learns from each prompt's examples alone. Only squared error is judged, with
+    `TRAINING_CONTEXT` examples and targets that depend on a rank-2 subspace of 32 dimensions.
     """
     scores = results["algorithm_one"][_RANK_2_PROBLEM]["squared"]
     errors = scores["trained"]

@@ -173,7 +173,7 @@ def run_algorithm_one(lab: Lab[LowDimensionalSizes]) -> dict[str, Any]:
 def _fit_algorithm_one(
     lab: Lab[LowDimensionalSizes], task: SingleIndex, seed: int
 ) -> _AlgorithmOneModels:
-    """Return one seed's model at three stages of pretraining by the paper's Algorithm 1.
+    """Return one seed's model pretrained by the paper's Algorithm 1, with two to compare it to.
 
     The algorithm takes one gradient step on the model's MLP, and then fits its attention matrix by
     ridge regression. The three models are untrained, fitted without the step, and fully trained.

@@ -86,8 +86,8 @@ def draw_risk(results: Results) -> Figure:
 def draw_length_needed(results: Results) -> Figure:
     """Draw the prompt length at which each method's squared error falls to `TARGET_ERROR`.
 
-    One panel is against the inputs' dimension d. The other is against the rank r of the subspace
-    that the targets depend on.
+    One panel is against the inputs' dimension d, at r = 2. The other is against the rank r of the
+    subspace that the targets depend on, at d = 32.
     """
     figure, (dim_axes, rank_axes) = make_panels(2, sharey=True)
     problems_by_dim = {}

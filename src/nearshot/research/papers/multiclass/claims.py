@@ -194,10 +194,11 @@ def check_argmax_beats_rounding(results: Results) -> Claim:
 
 
 def check_error_bound(results: Results) -> Claim:
-    """Check that the attention layer's error never exceeds the paper's bound, on any prompt.
+    """Check that the attention layer's error is within the paper's bound on each test prompt.
 
-    The error is the distance from the output to the nearest example's label. The claim also reports
-    the share of prompts where the bound is small enough to prove that the predicted class is right.
+    The error is the distance from the output to the nearest example's label, on prompts whose query
+    lies on an example. The claim also reports the largest share, over the weights tried, of
+    training-like prompts whose predicted class the bound proves right.
     """
     bounds = results["bounds"]
     n_broken = sum(bounds["bound_broken"])

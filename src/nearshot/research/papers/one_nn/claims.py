@@ -86,8 +86,8 @@ def check_shifted_error_rate(results: Results) -> Claim:
     """Check that the error on shifted prompts falls at least as fast as a power of the step t.
 
     In a shifted prompt, unlike in training, the query lies on an example and no other is near. The
-    slope of log squared error on log t must be under −0.1 over the last decade of SGD's steps, and
-    in each of the last four decades of the gradient flow that models it.
+    slope of log squared error on log t must be under −0.1 over the last decade of SGD from the
+    paper's starting weights, and in each of the last four decades of gradient flow from them.
     """
     run = results["paper_start"]["exact"]
     steps = np.array(run["steps"])

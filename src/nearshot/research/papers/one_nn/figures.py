@@ -17,7 +17,8 @@ def draw_training(results: Results) -> Figure:
     """Draw the layer's agreement with 1-NN, and its squared error, during training.
 
     Agreement has a panel for uniform prompts (as in training) and one for shifted prompts (whose
-    query lies on an example). The error is on shifted prompts.
+    query lies on an example). The error is on shifted prompts, and its panel shows the run from the
+    paper's starting weights in place of Adam's.
     """
     figure, (uniform_axes, shifted_axes, error_axes) = make_panels(3)
     agreement_axes = {"uniform": uniform_axes, "shifted": shifted_axes}
@@ -55,7 +56,7 @@ def _plot_log_shifted_error(
 
 
 def draw_weights(results: Results) -> Figure:
-    """Draw the attention matrix W that Adam learned, as a heat map."""
+    """Draw the attention matrix W that Adam learned from the first seed, as a heat map."""
     figure, (axes,) = make_panels(1)
     weight = np.array(results["adam"]["weight"])
     plot_matrix(axes, weight, "W", "entry of the key", "entry of the query")
