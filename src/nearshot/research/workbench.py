@@ -69,7 +69,7 @@ def train(
     run : str, path or mapping
         A TOML run file, or a dictionary with the same sections. "learner" and "task" each hold a
         "name" and its settings, "training" holds the plan, and "shifts" names further test sets.
-        A list in place of a value makes a sweep.
+        In the first three, a list in place of a single value makes a sweep.
     output : str or path
         The folder for the checkpoints and for results.csv. Each run of a sweep gets a subfolder.
         An interrupted run there is resumed, and a finished one is not trained again.

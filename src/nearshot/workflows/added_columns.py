@@ -117,7 +117,8 @@ def restore_output_names(table: Table) -> Table:
 
     This applies only to a filled file, which is an earlier output with predictions in its target.
     If someone has put its header in capitals, the columns "source" and "prediction" must still be
-    recognised, or the predictions would pass for labels. Any other table is returned unchanged.
+    recognised, or the predictions would pass for labels. Any other table is returned unchanged, as
+    is one that has both those names in lower case.
     """
     if table.form != "named" or {SOURCE, PREDICTION} <= set(table.columns):
         return table
@@ -217,8 +218,8 @@ def _mostly_holds(frame: pl.DataFrame, column: str, *words: str) -> bool:
 def _find_output_like_columns(frame: pl.DataFrame) -> list[str]:
     """Return the names of the columns that an earlier run of `nearshot predict` may have added.
 
-    A name that any table might have, such as "accepted", counts only if the column lies where
-    nearshot would have put it, and holds what nearshot would have written.
+    These are the columns with one of its output names. A few names that any table might have, such
+    as "source" and "accepted", must also pass a test of position or cells in `could_be_added`.
     """
     names = frame.columns
     start = _find_first_output_column(names)
@@ -228,8 +229,10 @@ def _find_output_like_columns(frame: pl.DataFrame) -> list[str]:
     def could_be_added(name: str) -> bool:
         """Return whether a column with one of nearshot's output names may really be nearshot's.
 
-        Names that a user might choose too, such as "source" or "accepted", count only if the
-        column's position or its cells are as nearshot would have written them.
+        "source" counts only if `is_filled_file`. "accepted" must hold only `_BOOLEAN_CELLS`, and
+        lie after the first added column (normally "prediction"). A reason's two columns must both
+        lie there. So must the `UNCERTAINTY_COLUMNS`, such as "confidence", but only if one of them
+        directly follows that first column. Any other name counts wherever it is.
         """
         if name == SOURCE:
             return is_filled_file(frame)

@@ -162,8 +162,10 @@ class PredictionAggregator:
     def report(self) -> None:
         """Give the user the notices that concern all the predicted rows together.
 
-        They say if some rows were blank, if the rows are distributed unlike the examples, and if
-        the predictions that were accepted (as safe to leave unchecked) tend to miss a rare class.
+        They say if some rows were blank (only for a model that reads both text and other columns),
+        if the rows are distributed unlike the examples, and if the predictions that were accepted
+        (as safe to leave unchecked) tend to miss a rare class. There are none if each group has its
+        own model.
         """
         # A model that reads only text has reported its blank rows already.
         if self._model and self._n_blank and _reads_text_and_other_columns(self._model):

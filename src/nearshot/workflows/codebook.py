@@ -34,8 +34,8 @@ def read_codebook(classes: str | None, *, exact_labels: bool) -> Codebook:
     """Return each class's description by its name, from a file's path or names between commas.
 
     Names between commas get empty descriptions. The result is empty if `classes` is None. Unless
-    `exact_labels` is set, raise an `InputError` if two names differ only in case, spacing or final
-    punctuation.
+    `exact_labels` is set, raise an `InputError` if two names differ only in case, spacing or a
+    final full stop, comma, colon or semicolon.
     """
     if classes is None:
         return {}
@@ -51,7 +51,8 @@ def read_codebook(classes: str | None, *, exact_labels: bool) -> Codebook:
 def report_unused_labels(table: Table, codebook: Codebook) -> None:
     """Tell the user of any column that seems to hold labels, when they have named no target.
 
-    That is a column whose first non-empty cells are mostly names of the classes in `codebook`.
+    That is a column whose non-empty cells, in its first `_MAX_ROWS_CHECKED` rows, are mostly names
+    of the classes in `codebook`. The caller checks that there is no target.
     """
     classes = set(map(fold_loosely, codebook))
     for name, column in table.columns.items():

@@ -124,7 +124,9 @@ class LabelledDataset:
 
         `nearshot suggest` draws its random sample only among rows with no label. So if the examples
         come from that command, they are not representative of rows that had a label already. This
-        is True if the queries are partly labelled, and some of the labelled ones are not examples.
+        is True if the examples have its column "picked", the queries are partly labelled, and some
+        of the labelled ones are not examples. It is False if an earlier run filled the queries'
+        target with predictions.
         """
         first_cells = queries[0].cells
         target_columns = list(filter(None, map(first_cells.find_column, self.target_columns)))
@@ -162,8 +164,9 @@ class LabelledDataset:
     def without_blank_columns(self, queries: Sequence[Table] | None = None) -> "LabelledDataset":
         """Return this dataset without the features that `queries` leave blank, with a notice.
 
-        Such a column is often a second one that people code by hand along with the target. By
-        default, the queries are the dataset's own rows that have no label.
+        Such a column is often a second one that people code by hand along with the target.
+        `find_blank_columns` chooses them, and spares those that the user asked for. By default, the
+        queries are the dataset's own rows that have no label.
         """
         if queries is None:
             queries = [self.data.features.take(self.unlabelled_rows)]

@@ -105,7 +105,8 @@ def clear_unreviewed_predictions(
     repeated in a column "prediction". Any other table is returned as it is. A prediction is
     unreviewed if nobody has changed it, or confirmed it by setting the row's "source" to "given".
     `label_separator` is what the user said stands between a cell's labels, if anything. With
-    `exact_labels`, a change of case or spacing alone can count as a correction.
+    `exact_labels`, a change of case or spacing alone can count as a correction. Raise an
+    `InputError` if the predictions seem to be for another column than the target.
     """
     frame = table.frame
     if not (target_columns and is_filled_file(frame)):
@@ -152,8 +153,8 @@ def _read_target_texts(frame: pl.DataFrame, target_columns: Sequence[str]) -> Te
     """Return each row's target as one text, to compare with the file's column "prediction".
 
     Case and spacing are normalised. If the target is several columns of 0 and 1, the text is the
-    names of those that hold 1, joined by "|", or the mark for no labels if all hold 0. A row whose
-    target is empty gives "".
+    names of those that are neither empty nor a no such as 0, joined by "|", or the mark for no
+    labels if all hold 0. A row whose target is empty gives "".
     """
     if len(target_columns) == 1:
         return folded_cells(frame, target_columns[0])
@@ -199,7 +200,7 @@ def _check_filled_target(
     predictions: Texts,
     is_unconfirmed: Mask,
 ) -> None:
-    """Raise an `InputError` if an earlier run filled a column other than the present target.
+    """Raise an `InputError` if an earlier run seems to have filled a column besides the target.
 
     A run that writes predictions into a column records them in the added columns "source" and
     "prediction", which cannot describe a second target too. `targets` and `predictions` hold each
@@ -255,10 +256,10 @@ def _compare_with_predictions(
 ) -> tuple[Mask, Mask]:
     """Return masks of the rows whose target equals, or else rounds, its earlier prediction.
 
-    The first mask ignores the order of several labels, and what a spreadsheet changes on saving,
-    such as 1.50 to 1.5. The second covers only rows outside the first, and only if most predictions
-    were rounded to the same number of places. `label_separator` is what the user said stands
-    between a cell's labels, if anything.
+    The first mask ignores the order of several labels, and how a spreadsheet respells numbers, such
+    as 1.50 as 1.5. The second covers only rows outside the first, and only if most predictions were
+    rounded to the same number of places. `label_separator` is what the user said stands between a
+    cell's labels, if anything.
     """
     separators = list(LABEL_SEPARATORS)
     if label_separator:
@@ -306,7 +307,7 @@ def _mask_retyped(targets: Sequence[str], predictions: Sequence[str]) -> Mask:
 
 
 def _parse_label_set(text: str, separator_pattern: str) -> set[str]:
-    """Return the labels in a cell, in a form that ignores case, spacing and final punctuation.
+    """Return the labels in a cell, in a form that ignores case, spacing and a final .,;: mark.
 
     The cell is a list in brackets, or else is split at the regular expression `separator_pattern`.
     """

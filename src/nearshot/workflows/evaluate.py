@@ -63,7 +63,7 @@ class _EvaluationInputs(NamedTuple):
 class Evaluation:
     """How well a model does on rows that it has not seen, compared with some baselines.
 
-    Creating one does all the fitting and predicting, and writes the report. If only some of the
+    Creating one does all the fitting and predicting, and writes any report. If only some of the
     labelled rows were picked at random, only those are scored, since the others are harder, unless
     they are fewer than five.
 
@@ -234,7 +234,8 @@ class Evaluation:
         """Return the held-out `predictions` of only those rows that count towards the scores.
 
         These are the rows that were picked at random for labelling, since the others tend to be
-        harder. If there are fewer than five of them, all the rows count.
+        harder. All the rows count if those are under `_MIN_RANDOM_ROWS`, or the file does not say
+        how its rows were picked.
         """
         if self._is_scored is None:
             return predictions
@@ -255,8 +256,9 @@ class Evaluation:
         """Yield each reason to doubt the scores.
 
         There may be too few randomly picked rows, a column that gives the target away, test rows
-        that repeat the examples, or drift along the examples' order in time or in the file. Only
-        the first is checked if each group of rows has its own model.
+        that repeat the examples, or drift along the examples' order in time or in the file. Drift
+        is checked only without test rows, and only the first reason if each group of rows has its
+        own model.
         """
         if self._has_too_few_random_rows:
             yield _TOO_FEW_RANDOM_ROWS
@@ -383,8 +385,8 @@ def _fit_models(inputs: _EvaluationInputs, group_column: str | None) -> list[Gro
     """Return the models to evaluate, each with its examples and the positions of rows to score.
 
     Those are among the test rows, or else the examples. A saved model is used as it is. Otherwise
-    one is fitted for each value of `group_column`, or a single one on all the examples if that is
-    None.
+    one is fitted for each value of `group_column` among the rows to score, or a single one if that
+    is None. Groups with too few examples share a model of all the examples.
     """
     to_score = inputs.test or inputs.examples
     if inputs.saved_model:

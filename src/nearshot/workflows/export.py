@@ -59,7 +59,7 @@ def export_rows(
         The file to write. Its suffix chooses the format.
     with_predictions
         Whether to fill the unlabelled rows with predictions, and add the columns that describe
-        them. This is refused until every row has a prediction.
+        them. This is refused until every unlabelled row that is not blank has one.
     raw
         Whether to write cells as they are, even those that a spreadsheet would run as formulas.
     """
@@ -115,7 +115,7 @@ def _fill_cells(
     `finished` holds each row's label or prediction. `labels` are all the labels of the labelling
     job, whose spellings are followed. The rows in the mask `is_kept` keep their target cell as it
     is written. `is_proved` says that a random check has shown the user's accuracy goal to be met,
-    and becomes the column "accepted". If `finished` has no predictions, nothing is added, and an
+    and becomes the column "accepted". If `finished` has no predictions, no column is added, and an
     earlier run's columns are dropped.
     """
     table, options = labelled.data.cells, labelled.model_options

@@ -57,7 +57,8 @@ def select_features(
 
     The target, the group and the columns that the user ignores are always dropped. So are IDs and
     the columns that nearshot added, unless the user keeps them, they are among the
-    `columns_with_kinds` that the user set, or the `pretrained` learner reads them.
+    `columns_with_kinds` that the user set, or the `pretrained` learner reads them. IDs also stay if
+    nothing else would.
     """
     ignored = list(options.ignore)
     if options.group:

@@ -66,7 +66,7 @@ class TargetFiller:
     y: Array
     """The examples' labels, whose spellings a table's own labels are matched to."""
     exact_labels: bool
-    """Whether labels that differ only in case, spacing or final punctuation are kept apart."""
+    """Whether labels that differ only in case, spacing or a final .,;: are kept apart."""
 
     def fill_unlabelled(
         self, data: Dataset, cells: pl.DataFrame, predictions: pl.DataFrame
@@ -189,7 +189,8 @@ class TargetFiller:
     ) -> list[pl.Series]:
         """Convert a column of label sets to one column of yes and no for each target column.
 
-        Yes and no are spelled as in the table's target. A row with no value is null in all of them.
+        They are 1 and 0, unless the table's target has words for them, such as "x". A row with no
+        value is null in all of them.
         """
         notation = self.model_options.kind.notation
         label_format = self.model_options.form
@@ -209,7 +210,7 @@ class TargetFiller:
 def _infer_indicator_spellings(columns: list[pl.Series]) -> Array:
     """Return the two values with which these columns write no and yes, in that order.
 
-    They are the numbers 0 and 1, unless the columns have a word for yes, such as "x" or "TRUE".
+    They are the numbers 0 and 1, unless a column of text has a word for yes, such as "x" or "TRUE".
     With such a word and none for no, no is "0".
     """
     word_by_truth = {}

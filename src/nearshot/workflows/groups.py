@@ -43,9 +43,9 @@ def fit_groups(
     """Fit and yield a model for each group that occurs in `queries`, on that group's examples.
 
     A group is the rows that share a value in `group_column`. Groups with too few examples share one
-    last model, of all the examples. With no `group_column`, a single model is for all the queries.
-    With `adapt`, each model also learns from its queries' unlabelled features. Each item holds the
-    examples used, the model, and the positions of its queries.
+    last model, of all the examples. With no `group_column`, or no examples at all, a single model
+    is for all the queries. With `adapt`, each model also learns from its queries' unlabelled
+    features. Each item holds the examples used, the model, and the positions of its queries.
     """
 
     def fit_group(group_examples: LabelledDataset, query_rows: NDArray[np.int64]) -> GroupModel:

@@ -37,7 +37,8 @@ def encoding_in_background(paths: Sequence[Path | None], options: DataOptions) -
     """Embed the first texts of these files in another thread, for as long as the block runs.
 
     This uses the time that importing PyTorch takes, so put that import in the block. The command
-    reuses the embeddings later. If PyTorch is loaded already, nothing is embedded.
+    reuses the embeddings later. Nothing is embedded if PyTorch is loaded already, or if
+    `prepare_encoding_task` finds no work, as when the encoder is not yet downloaded.
     """
     task = None if "torch" in sys.modules else prepare_encoding_task(paths, options)
     if task is None:
@@ -79,7 +80,7 @@ def prepare_encoding_task(
 def _read_first_texts(path: Path, options: DataOptions) -> list[str]:
     """Return the cells of a file's text columns in its first rows, or [] if it is large or bad.
 
-    Large means over 1 MiB. About 2,000 cells are read, and the result is one flat list.
+    Large means over `_MAX_FILE_BYTES`. About `_MAX_CELLS` are read, into one flat list.
     """
     with suppress(NearshotError, OSError):
         if not path.is_file() or path.stat().st_size > _MAX_FILE_BYTES:

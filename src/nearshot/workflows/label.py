@@ -39,7 +39,8 @@ def open_job(
     """Start or resume a labelling job, and yield the input's rows and the job for a `with` block.
 
     The rows come as a `LabelledDataset`. The labels are kept in the file `label_path`, which is
-    closed when the block ends. A new one is created only once the input has passed every check.
+    closed when the block ends. A new one is not created until the input has been read and its
+    target checked.
     """
     _check_paths(input_path, label_path, options)
     with ExitStack() as stack:
@@ -140,7 +141,8 @@ def _with_saved_task(options: DataOptions, label_file: LabelFile) -> DataOptions
 def _check_target(labelled: LabelledDataset, label_file: LabelFile | None) -> None:
     """Raise an `InputError` if the target cannot be labelled with this file of labels.
 
-    It must not have the name of a column that an export adds, and any saved labels must be for it.
+    It must not have the name of a column that predictions add, such as "confidence", and any saved
+    labels must be for it.
     """
     for name in labelled.target_columns:
         if is_output_column(name):

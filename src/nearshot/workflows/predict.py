@@ -107,8 +107,9 @@ class PredictionRun:
     def write(self, examples: Path, queries: Path | None, output: Path) -> None:
         """Predict the queries, and write them with the added columns to the file `output`.
 
-        `examples` is a table, a folder of images or a saved model. Without `queries`, the examples'
-        rows that have no label are predicted.
+        `examples` is a table, a folder of images or a saved model. Without `queries`, they come
+        from `query_sheet`, or else all the examples' rows are written, with predictions in those
+        that have no label. A saved model needs `queries`.
         """
         is_parquet = output.suffix.lower() == ".parquet"
         with closing(self.stream_frames(examples, queries, uniform_types=is_parquet)) as frames:
@@ -120,9 +121,10 @@ class PredictionRun:
     ) -> Generator[pl.DataFrame, None, None]:
         """Predict the queries, and yield each chunk's own cells with the added columns beside them.
 
-        `examples` is a table, a folder of images or a saved model. Without `queries`, the examples'
-        rows that have no label are predicted. There is always at least one chunk, even if it has no
-        rows. With `uniform_types`, no column holds cells of several types.
+        `examples` is a table, a folder of images or a saved model. Without `queries`, they come
+        from `query_sheet`, or else all the examples' rows are yielded, with predictions in those
+        that have no label. A saved model needs `queries`. There is always at least one chunk, even
+        if it has no rows. With `uniform_types`, no column holds cells of several types.
         """
         if self.query_sheet and not queries and not is_container(examples):
             queries = examples
@@ -342,7 +344,8 @@ class PredictionRun:
 def _cells_at_once(n_columns: int) -> int:
     """Return how many cells to read as one chunk, from a file of queries with `n_columns` columns.
 
-    It is 250,000, or 500 rows' worth if that is more, since a chunk has a fixed cost per column.
+    It is `CELLS_AT_ONCE`, or the cells of `_MIN_ROWS_AT_ONCE` rows if that is more, since a chunk
+    has a fixed cost per column.
     """
     return max(CELLS_AT_ONCE, _MIN_ROWS_AT_ONCE * n_columns)
 

@@ -48,8 +48,9 @@ def read_examples(
 ) -> LabelledDataset:
     """Read a whole file or folder of examples, and work out its target, task and features.
 
-    Some rows must have a label, unless the user named the classes. `other_sheet` is a sheet of the
-    same workbook that holds the rows to predict, and so cannot hold the examples.
+    Some rows must have a label, unless the input is a table and the user named the classes.
+    `other_sheet` is a sheet of the same workbook that holds the rows to predict, and so cannot hold
+    the examples.
     """
     codebook = read_codebook(options.classes, exact_labels=options.exact_labels)
     data = _read_whole(path, options, other_sheet=other_sheet)
@@ -287,8 +288,9 @@ def _read_labels(
 ) -> LabelledDataset:
     """Parse the target's cells, and return the dataset with the labels of the rows that have one.
 
-    Unless `exact_labels` is set, a label that is spelled almost like one of the `known_labels`
-    takes that spelling. With `needs_labels`, raise an `InputError` if the target has no label.
+    Unless `exact_labels` is set, a label that differs from one of the `known_labels` only in such
+    things as case and spacing takes that spelling. With `needs_labels`, raise an `InputError` if
+    the target has no label.
     """
     if not target_columns:
         no_labels = np.array([], dtype=object)

@@ -37,8 +37,8 @@ def open_model(path: Path, options: DataOptions) -> tuple[Model, DataOptions]:
     """Load a saved model, and return it with options that read more files like its examples.
 
     The returned options name the model's own target and, unless the user gave another, its order
-    of dates. Raise an `InputError` if the file holds a pretrained learner, or if `options` ask for
-    what only a new fit could do.
+    of dates. Raise an `InputError` if the file holds a pretrained learner, or if `options` name
+    another target or set any of `_FIT_ONLY_OPTIONS`.
     """
     use_cache = not options.no_cache
     model = load_saved(path, parse_encoder_names(options.encoder), options.device, use_cache)

@@ -95,7 +95,9 @@ class ServedModel:
         """Predict the records, and return the columns that `nearshot predict` would add to them.
 
         With an `accuracy`, such as 0.95, a column "accepted" marks the predictions that are
-        confident enough to go unchecked: at least that share of them should be right.
+        confident enough to go unchecked: at least that share of them should be right. A cell that
+        cannot be read, such as a word in a column of numbers, raises an `InputError`, unless it is
+        a usual mark for a missing value, such as NA.
         """
         aggregator = PredictionAggregator(output_options, accuracy)
         aggregator.check_supported(self.model.options.kind, group=None)

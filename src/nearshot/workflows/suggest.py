@@ -84,7 +84,7 @@ def suggest_rows(
     options
         How to read the data and build the model.
     n
-        The number of rows to pick, if that many are left.
+        The number of rows to pick, if that many are left. With none left, raise an `InputError`.
     include_other_rows
         Whether to put all the other rows below the picked ones.
     uniform_types
@@ -182,9 +182,10 @@ def _fit_picking_model(pool: Pool, labelled: LabelledDataset) -> Model | None:
 def _is_sample_unfair(labelled: LabelledDataset, unlabelled_rows: RowIndices) -> bool:
     """Return whether the rows drawn at random earlier are unrepresentative of `unlabelled_rows`.
 
-    They are if some of them were left without a label, or if they are distributed unlike the rows
-    that remain. A notice then says why. When no model can be fitted, only the first is checked, and
-    there is no notice. It is False if no random row is labelled, or the target has no classes.
+    They are if any that is not blank was left without a label, or if they are distributed unlike
+    the rows that remain. A notice then says why. When no model can be fitted, only the first is
+    checked, and there is no notice. It is False if no random row is labelled, or the target has no
+    classes.
     """
     features = labelled.data.features
     training_set = labelled.to_training_set()

@@ -126,9 +126,9 @@ def choose_task(
     """Return the name of the task, such as "regression", for this table's target.
 
     The user's choice comes first, and then the task that the learner was pretrained for. Next it is
-    "multilabel" if rows can have several labels, as several target columns or a label separator
-    show. Failing those, it is "classification" if the user named the classes or the target is
-    empty, and is otherwise inferred from the target's values.
+    "multilabel" if rows can have several labels, as several target columns, a label separator or
+    cells that hold lists show. Failing those, it is "classification" if the user named the classes
+    or the target is empty, and is otherwise inferred from the target's values.
     """
     if options.task:
         check_multilabel_options(options.task, target_columns, options.label_separator)
@@ -191,7 +191,7 @@ def _choose_image_target(options: DataOptions) -> str:
 
 
 def _add_subfolder_labels(table: Table, folder: Path, column: str) -> Table:
-    """Return a table of image paths with a new `column`: each image's subfolder in `folder`."""
+    """Return a table of image paths with a new `column`: each one's top subfolder, or null."""
     labels = label_by_subfolder(folder, [Path(path) for path in table.frame["path"]])
     return replace(table, cells=table.frame.with_columns(pl.Series(column, labels, pl.String)))
 

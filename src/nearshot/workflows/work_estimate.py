@@ -119,8 +119,9 @@ class WorkEstimator:
         """Yield, for each row, the seconds to embed its texts.
 
         Each of `rows` holds one row's texts. If `output_options` ask for reasons (the words that
-        most affect the prediction), this includes predicting again with each word removed. A text
-        or a word that an earlier row had too is counted as embedded already.
+        most affect the prediction), this includes predicting again with each word removed, or each
+        of a shortlist in a long text. A text or a word that an earlier row had too is counted as
+        embedded already.
         """
         seen_texts: set[str] = set()
         seen_words: set[str] = set()

@@ -35,8 +35,8 @@ def soft_vote(episode: Episode, sharpness: float) -> Tensor:
 def majority_vote(episode: Episode, hard: bool) -> Tensor:
     """Predict each prompt's commonest class for all its queries. A tie goes to the first class.
 
-    The class is written as the labels are: ±1, or one-hot minus 1/K. `hard` has no effect. It is
-    there so that the reported settings tell this vote from a soft one.
+    The class is written as the labels are: ±1 (where −1 is first), or one-hot minus 1/K. `hard` has
+    no effect. It is there so that the reported settings tell this vote from a soft one.
     """
     # Rounding keeps floating-point error from breaking a tie.
     winners = decode_by_argmax(mean_label(episode, scale=1).round(decimals=5))

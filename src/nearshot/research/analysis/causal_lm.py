@@ -76,7 +76,7 @@ class CausalLM:
         return all_tokens[min(n_shared, len(all_tokens) - 1)]
 
     def check_length(self, text: str) -> None:
-        """Raise an `InputError` if `text` has more tokens than the model can read."""
+        """Raise an `InputError` if `text` exceeds the model's `max_position_embeddings`, if set."""
         limit = getattr(self._model.config, "max_position_embeddings", None)
         if not limit:
             return
@@ -157,7 +157,10 @@ class CausalLM:
 
 
 def _check_is_causal(folder: Path) -> None:
-    """Raise a `ValueError` if the config in `folder` names an architecture that is not causal."""
+    """Raise a `ValueError` unless the config in `folder` names a causal architecture, or none.
+
+    Only the first is checked, by whether its name ends in "ForCausalLM" or "LMHeadModel".
+    """
     architectures = read_config(folder / "config.json").get("architectures")
     if architectures and not architectures[0].endswith(("ForCausalLM", "LMHeadModel")):
         raise ValueError(f"it is a {architectures[0]}, not a causal language model such as GPT-2.")

@@ -340,8 +340,8 @@ class MemoriserCandidate(Candidate):
 
         Each is (function, dim). A known pool is the only one. Otherwise a linear function is fitted
         to the model's predictions on each prompt of `target`, and those functions are clustered
-        into pools of 1 to 16. A pool of several is kept only if 40% of the functions lie almost on
-        it.
+        into pools of 1 to 16. A pool of several is kept only if `_EXACT_MATCH_SHARE` of the
+        functions lie almost on it.
         """
         if self.pool is not None:
             return [self.pool.double()]

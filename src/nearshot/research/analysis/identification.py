@@ -396,6 +396,7 @@ def _find_caveats(ranking: Ranking, name: str) -> tuple[str, ...]:
 
     These are of predictions and of responses to a changed label, in and out of distribution. One
     fails if the whole 95% interval of its unexplained variance lies above the ranking's tolerance.
+    "constant" never fails on a measurement in which the model hardly varies.
     """
     caveats = []
     for probe in _CAVEAT_PHRASES:

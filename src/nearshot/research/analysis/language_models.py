@@ -95,7 +95,7 @@ def identify_language_model(
     label_by_text
         Texts to fill the prompts with, and their labels. Without them, prompts hold numbers.
     count
-        The number of prompts. The default is as many as fit a budget of tokens.
+        The number of prompts. The default is as many as fit a budget of tokens, from 30 to 240.
     n_context
         The number of examples in each prompt.
     symbols
@@ -130,7 +130,7 @@ def _count_affordable_prompts(model: CausalLM, prompts: TextPrompts) -> int:
 
     The estimate counts each query as long as its prompt's longest. It counts queries twice if the
     classes have real names and not letters, since the model then also reads each query without the
-    examples. The result is at least 30.
+    examples. The result is at least `_FEWEST_PROMPTS`.
     """
     context_readings = 1 if model.can_share_prefix else QUERIES_PER_PROMPT
     query_readings = 2 if prompts.names_have_meaning else 1
@@ -213,10 +213,11 @@ def _rank_candidates(
 ) -> Ranking:
     """Rank classical algorithms by how well they imitate a language model's `predictions`.
 
-    They are fitted on a third of the prompts, and scored on the rest. Their outputs may be shifted
-    and rescaled, so they need not explain a fixed leaning towards some label. The model's own
-    `zero_shot` predictions, if there are any, are ranked as one more algorithm. One that leaves
-    more than the share `tolerance` of the variance unexplained does not count as a match.
+    They are fitted on a third of the prompts, and scored on the rest. Those in `_NEED_FIXED_AXES`
+    are left out. The others' outputs may be shifted and rescaled, so they need not explain a fixed
+    leaning towards some label. The model's own `zero_shot` predictions, if there are any, are
+    ranked as one more algorithm. One that leaves more than the share `tolerance` of the variance
+    unexplained does not count as a match.
     """
     n_fitting = len(predictions) // 3
     fitting_prompts = prompts.take(slice(n_fitting)).episode

@@ -27,9 +27,10 @@ _READ_OUT_KEY = 5
 def fit_read_outs(learner: Learner, prompts: Episode) -> list[Predictor]:
     """Return a linear probe for each layer of `learner`, which predicts labels from its state.
 
-    Each is the affine map from the queries' hidden state that best predicts the true labels of
-    `prompts`, so the model itself is never changed (Fu et al. 2024). The last is the learner's own
-    output. The list is empty if the learner exposes no layers.
+    A probe is the affine map from the queries' hidden state that best predicts the true labels of
+    `prompts` (Fu et al. 2024). A state that has the labels' shape is instead taken as the
+    prediction, and the last probe is the learner's own output. The list is empty if the learner
+    exposes no layers.
     """
 
     def layer_states(episode: Episode) -> list[Tensor]:

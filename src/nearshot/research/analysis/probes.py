@@ -67,8 +67,9 @@ def to_label_units(scores: Tensor, learner: Learner) -> Tensor:
 def as_predictor(predict: Learner | Callable[..., object], name: str = "The function") -> Predictor:
     """Wrap a learner, or a function of (context_x, context_y, query_x), to take an `Episode`.
 
-    The wrapper's predictions have the shape and the units of the episode's targets, in float64.
-    `name` is what an error calls the function if it returns something unusable.
+    The wrapper's predictions have the shape of the episode's targets, in float64. A learner's
+    logits, or a function's probabilities of several classes, become probabilities minus 1/K, like
+    the labels. `name` is what an error calls the function if it returns something unusable.
     """
 
     def predict_episode(episode: Episode) -> Tensor:

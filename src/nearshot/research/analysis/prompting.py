@@ -83,7 +83,7 @@ class TextPrompts(NamedTuple):
 
     @property
     def names_have_meaning(self) -> bool:
-        """Return whether the classes go by their real names, and not by meaningless letters."""
+        """Return whether any class has a name other than the meaningless letters A to D."""
         return not set(self.class_names) <= set(_LETTERS)
 
     def render(self, index: int, *, with_examples: bool = True) -> list[str]:

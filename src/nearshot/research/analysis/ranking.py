@@ -54,8 +54,9 @@ class Ranking:
         """Tune each candidate algorithm to imitate a model, and score how well it does.
 
         `target` holds the prompts and the model's predictions to fit to. `probes` are separate
-        measurements of the model to score on, by name. `tolerance` is the largest share of their
-        variance that a candidate may leave unexplained and still count as a match.
+        measurements of the model to score on, by name. `tolerance` is the largest share of the
+        variance of the one named "predictions" that a candidate may leave unexplained and still
+        count as a match.
         """
         imitations = fit_candidates(candidates, target)
         unexplained_shares = {
@@ -228,8 +229,9 @@ class Ranking:
     def _describe_agreement(self, name: str) -> str:
         """Return a clause, "explains …", on how well the algorithm `name` imitates the model.
 
-        It gives the share explained of the variance of the model's predictions. If a constant or
-        the mean label explains some of that too, it adds the share explained of the remainder.
+        It gives the share explained of the variance of the model's predictions. If `name` is not a
+        constant or the mean label, and one of those misses under `_TRIVIAL_WORTH_MENTIONING` of
+        that, it adds the share explained of the remainder.
         """
         explained = max(0, 1 - self.unexplained_share(name))
         clause = f"explains {explained:.2%} of the variance of its answers"

@@ -100,7 +100,8 @@ class SavedRun:
     def restore_learner(self, step: int | None = None) -> Learner:
         """Return this seed's learner, with its latest weights or those saved at training `step`.
 
-        It is marked as giving logits if it was trained with a loss other than the squared error.
+        Its `gives_logits` is set to True only if the run has trainable parameters and a loss other
+        than "square", and otherwise to False. `step` must be one at which weights were saved.
         """
         learner = self.run.learner(self.seed_index, step)
         learner.gives_logits = self.run.plan.loss != "square" and bool(self.run.parameters)
@@ -109,9 +110,10 @@ class SavedRun:
     def track_agreement(self, names: list[str]) -> AgreementOverTraining:
         """Measure how well the named algorithms imitate the model at several steps of training.
 
-        They are fitted afresh to the weights saved at each of up to seven evenly spaced steps. The
-        measure is the share of the variance of the model's predictions that each leaves
-        unexplained. The result holds the steps and, by name, a bootstrapped share for each step.
+        They are fitted afresh to the weights saved at up to `_MOST_SNAPSHOTS` steps, taken at even
+        intervals from the list of saved ones. The measure is the share of the variance of the
+        model's predictions that each leaves unexplained. The result holds the steps and, by name, a
+        bootstrapped share for each step.
         """
         saved_steps = list(self.run.snapshots)
         evenly_spaced = np.linspace(0, len(saved_steps) - 1, _MOST_SNAPSHOTS)

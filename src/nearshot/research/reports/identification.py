@@ -62,7 +62,7 @@ def _format_agreement(row: dict[str, Any], measure: str) -> str:
     """Return an R² and its interval as "value (low to high)", or "under 0" if it is negative.
 
     `row` is one candidate algorithm's row of `Identification.table`, and `measure` names the
-    column.
+    column. The low end is shown as no less than −1.
     """
     value = row[measure]
     if value < 0:

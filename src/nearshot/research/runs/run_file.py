@@ -122,8 +122,9 @@ def _check_sections(document: Mapping[str, Any]) -> None:
 def _find_sweeps(document: Mapping[str, Any]) -> dict[str, list[Any]]:
     """Return the list of values of each setting that a run file sweeps, by "section.setting".
 
-    A run file sweeps a setting by giving a list of values, each of which gets a training run. A
-    setting that is a list by nature, such as `seeds`, is swept only by a list of lists.
+    A run file sweeps a setting of [learner], [task] or [training] by giving a list of values, each
+    of which gets a training run. A setting that is a list by nature, such as `seeds`, is swept only
+    by a list of lists.
     """
     list_settings = _list_setting_names()
     sweeps = {}
@@ -202,7 +203,9 @@ def _parse_run(document: Mapping[str, Any], swept: dict[str, Any]) -> RunConfig:
 def as_input_errors(section: str, spec: type[Settings] = Settings) -> Iterator[None]:
     """Turn the errors that bad settings cause in the block into an `InputError` about `section`.
 
-    If a setting is unknown, the message suggests a similar name among the fields of `spec`.
+    They are `ValueError` (including pydantic's errors), `RuntimeError`, `IndexError` and
+    `AssertionError`. For an unknown setting that is not nested, the message suggests a field of
+    `spec`.
     """
     try:
         yield

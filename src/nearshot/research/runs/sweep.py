@@ -45,9 +45,9 @@ def run_sweep(
 ) -> pl.DataFrame:
     """Train each run under `folder`, and return a table of test scores for each run and seed.
 
-    The table is also written to results.csv as each run ends. That file keeps the rows of earlier
-    sweeps whose runs are still in the folder. With `remote_map`, which works like `map`, the runs
-    are trained on a cluster.
+    The table is also written to results.csv as each run ends. That file also keeps earlier rows for
+    other runs that are still in the folder. With `remote_map`, which works like `map`, the runs are
+    trained on a cluster.
     """
     run_folders = [make_folder(folder / _folder_name(config)) for config in configs]
     # Both are lazy, so nothing is trained until the loop below.
@@ -149,7 +149,7 @@ def _read_run_files(folder: Path) -> _RunFiles:
 def _folder_name(config: RunConfig) -> str:
     """Return the name of a run's subfolder, made from its swept settings: "dim=4,layers=2".
 
-    The swept settings are those that vary between the runs of one run file. If there are none the
+    The swept settings are those for which the run file lists values to try. If there are none the
     name is empty, and the run lies in the output folder itself. A name that is too long or has
     unsafe characters is cleaned and shortened, and a hash keeps it unique.
     """
