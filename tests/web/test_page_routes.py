@@ -155,3 +155,14 @@ def test_a_kind_that_the_command_or_the_classes_rule_out_is_refused(amounts):
     with labelling_page("rows.csv", task="ordinal") as client:
         assert not client("api/status")["canChangeTask"]
         assert client.send("api/kind", {"task": "regression"}).status == 422
+
+
+def test_a_row_that_is_drawn_for_a_check_gets_no_explanation(monkeypatch):
+    x, labels, _ = mixed_table(60)
+    x.to_csv("rows.csv", index=False)
+    with labelling_page("rows.csv", classes="high,low") as client:
+        give(client, dict(enumerate(map(str, labels[:20]))))
+        client.background.wait()
+        assert client("api/rows/30/why")["examples"]
+        monkeypatch.setattr(client.job.goal, "hidden_rows", lambda: [30])
+        assert client("api/rows/30/why") == {"reasons": [], "examples": []}

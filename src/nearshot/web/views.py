@@ -176,12 +176,12 @@ class Views:
         """Return the reasons for a row's prediction, and the labelled rows that support it.
 
         There are up to 5 reasons (columns, words or regions, with weights) and 3 rows. Both lists
-        are empty if there is no model yet.
+        are empty if there is no model yet, or if the row was drawn for a check.
         """
         job = self.job
         with job.lock:
             taught = job.teacher.current_model()
-        if not taught:
+        if not taught or job.is_hidden(row):
             return schema.Why(reasons=[], examples=[])
         table = job.pool.table.take(np.array([row]))
         model = job.pool.attach_embeddings(taught.model, table)
