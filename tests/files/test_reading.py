@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 
 from nearshot import NearshotError, NearshotNotice
 from nearshot.data import dates
+from nearshot.data.date_spellings import parse_date
+from nearshot.data.labels import merge_spellings
 from nearshot.data.numbers import read_numbers
 from nearshot.data.table import Table
 from nearshot.files import text_files
@@ -240,3 +242,13 @@ def test_one_accent_far_down_a_windows_file_is_read(monkeypatch):
     content = "text,label\n" + "plain words,a\n" * 1000 + "café,b\n"
     with pytest.warns(NearshotNotice, match="Windows-1252"):
         assert read(content.encode("cp1252")).frame["text"][-1] == "café"
+
+
+def test_known_classes_that_differ_only_in_case_keep_their_own_labels():
+    assert merge_spellings(["a", "A", "b."], ["a", "A", "B"], "rows.csv") == ["a", "A", "B"]
+
+
+def test_a_month_s_name_that_fits_two_months_is_no_date():
+    assert not parse_date("1 jui 2024")
+    assert parse_date("1 juin 2024") == parse_date("2024-06-01")
+    assert parse_date("1 juil 2024") == parse_date("2024-07-01")

@@ -213,13 +213,15 @@ def _parse_month(text: str) -> int:
     """Return a month's number from its digits or the start of its name, or raise `ValueError`.
 
     `text` is in lower case, and may be in any of the main western European languages: "mar" and
-    "märz" give 3, and a start that fits two months gives the earlier. Digits are not checked to be
-    from 1 to 12.
+    "märz" give 3. A start that fits two months is refused, as "jui" is in French. Digits are not
+    checked to be from 1 to 12.
     """
-    for month, names in enumerate(_MONTH_NAMES, start=1):
-        if any(name.startswith(text) for name in names):
-            return month
-    return int(text)
+    months = [
+        month
+        for month, names in enumerate(_MONTH_NAMES, start=1)
+        if any(name.startswith(text) for name in names)
+    ]
+    return months[0] if len(months) == 1 else int(text)
 
 
 def parse_numeric_date(text: str) -> float | None:

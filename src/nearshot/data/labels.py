@@ -154,7 +154,8 @@ def merge_spellings(labels: list[str], known: Sequence[str], source: str) -> lis
     """Return the labels, merging those that differ only in case, extra spaces or final ".,;:。".
 
     "Refund." and "refund" both become the `known` class that they match, if any, and otherwise
-    whichever is commoner. A notice, which names the file `source`, tells the user of each merge.
+    whichever is commoner. A label that is exactly a `known` class stays as it is. A notice, which
+    names the file `source`, tells the user of each merge.
     """
     counts_by_key: dict[str, Counter[str]] = defaultdict(Counter)
     for label in filter(None, labels):
@@ -172,7 +173,8 @@ def merge_spellings(labels: list[str], known: Sequence[str], source: str) -> lis
         if variants:
             notify(SpellingsMerged(source, variants, chosen))
         for label in counts:
-            replacements[label] = known_by_folded.get(fold_case(label), chosen)
+            if label not in known:
+                replacements[label] = known_by_folded.get(fold_case(label), chosen)
     return [replacements.get(label, label) for label in labels]
 
 
