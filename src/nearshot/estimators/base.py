@@ -257,9 +257,9 @@ class InContextEstimator(BaseEstimator):
         Returns
         -------
         list of Reasons
-            One for each row. Its `names` are the parts of the row, the strongest first, and its
-            `weights` are what each adds to the score, so that `base + weights.sum() == score`. The
-            score is the predicted number, or a logit for a classifier, as in `explain`.
+            One for each row. Its `names` are the parts of the row, the most supportive first, and
+            its `weights` are what each adds to the score, so that `base + weights.sum() == score`.
+            The score is the predicted number, or a logit for a classifier, as in `explain`.
 
         See Also
         --------

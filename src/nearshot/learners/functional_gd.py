@@ -266,9 +266,9 @@ class FunctionalGD(AdditiveLearner):
     def _plain_operators(self, x: Tensor, keys: list[Tensor], weight: Tensor) -> _StepOperators:
         """Return the two linear maps for a step of gradient descent with no preconditioner.
 
-        The first multiplies by the kernel matrix between the rows `x` and their `keys`. The second
-        divides by N, the sum of the rows' `weight`, (*batch, row, 1). Normalised attention is an
-        average already, so for it N is 1.
+        The first multiplies by the kernel matrix between the rows `x` and their `keys`, which has a
+        tensor for each attention head. The second divides by N, the sum of the rows' `weight`,
+        (*batch, row, 1). Unless `spec.form` is "rkhs", attention is an average already, and N is 1.
         """
         total_weight = weight.sum(dim=-2, keepdim=True) if self.spec.form == "rkhs" else 1
         apply_kernel: Callable[[Tensor], Tensor] = partial(self._attend, x, keys)

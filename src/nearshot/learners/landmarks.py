@@ -142,11 +142,11 @@ class LandmarkDescent(FunctionalGD):
     def attribute_to_examples(self, state: Expansion, x: Tensor, direction: Tensor) -> Attribution:
         """Split each query's score, ⟨`direction`, output⟩, into a base and a term for each example.
 
-        Every example gets a term, and not only the landmarks, the subset on which the Nyström
-        approximation is built. The term is the example's weighted residual from the prior mean,
-        times its influence on the query by way of the landmarks. The base, (query,), is the score
-        of the prior mean and of any rows that the learner itself stores. The terms are
-        (query, example).
+        `state` is the result of `condition`, and `x` holds the queries. Every example gets a term,
+        and not only the landmarks, the subset on which the Nyström approximation is built. The term
+        is the example's weighted residual from the prior mean, times its influence on the query by
+        way of the landmarks. The base, (query,), is the score of the prior mean and of any extra
+        examples built into the learner, such as class names. The terms are (query, example).
         """
         assert isinstance(state, LandmarkExpansion)
         kernel_to_landmarks = self._bind_keys(state.keys)

@@ -60,8 +60,8 @@ class Notation(ABC):
         """Read a file's target column, and return each row's value and whether it has one.
 
         A label that differs from one of the `known` values only in case, spacing or final marks
-        such as a full stop takes that value's spelling, unless `exact` is set. `form` says how
-        several labels are written.
+        such as a full stop takes that value's spelling, unless `exact` is set. `form` says how one
+        cell lists several labels, as in "a|b". The values are text, sets of text, or floats.
         """
 
     def to_column(

@@ -256,8 +256,9 @@ def _compare_with_predictions(
 ) -> tuple[Mask, Mask]:
     """Return masks of the rows whose target equals, or else rounds, its earlier prediction.
 
-    The first mask ignores the order of several labels, and how a spreadsheet respells numbers, such
-    as 1.50 as 1.5. The second covers only rows outside the first, and only if most predictions were
+    The first mask ignores case, spacing, final marks and the order of several labels. It also
+    ignores how a spreadsheet respells a whole column of numbers, such as 1.50 as 1.5. The second
+    covers only rows outside the first, and only if most predictions were
     rounded to the same number of places. `label_separator` is what the user said stands between a
     cell's labels, if anything.
     """

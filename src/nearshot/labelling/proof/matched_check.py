@@ -129,11 +129,11 @@ class MatchedCheck:
         )
 
     def _present_predictions(self) -> _RenamedPredictions | None:
-        """Return the predictions that this check saved for auditing, under today's class names.
+        """Return the predictions that are being audited, under the classes' present names.
 
-        They come with their most typical value and any warnings about them. The result is None if
-        removing a class left some row with no prediction. It is cached until a class is renamed,
-        merged or removed.
+        They come with their commonest value (for numbers, the median) and any warnings about them.
+        The result is None if removing a class left some row with no prediction. It is cached until
+        a class is renamed, merged or removed.
         """
         names = self._store.settings["frozen_names"].get(str(self.check.id))
         if names != self._cached_names:

@@ -172,7 +172,7 @@ def _choose_pairing(
 
 
 def _enumerate_pairings(candidates: list[_NamePair]) -> Iterator[ColumnNames]:
-    """Yield ways to pair as many columns as will go, using each once, the likeliest way first.
+    """Yield one-to-one pairings of columns to which no pair can be added, the likeliest first.
 
     `candidates` are the allowed pairs of an old and a new name, the likeliest first. Each way is a
     map of old to new names. With no candidates, one empty map is yielded.

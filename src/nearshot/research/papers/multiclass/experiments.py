@@ -110,10 +110,11 @@ def _train_and_summarise(
 ) -> dict[str, Any]:
     """Train an attention layer to imitate 1-NN, and return its training curves and final scores.
 
-    The run is saved under `name`. Each prompt has `n_context` examples from `n_classes` classes,
-    and `plan_settings` are fields of the training `Plan`. The result holds the recorded "steps",
-    each metric's curve as (seed, step), and the final accuracies ("final_uniform" and
-    "final_shifted").
+    `lab` has the experiment's sizes, seeds and folder, where the run is saved under `name`. Each
+    prompt has `n_context` examples from `n_classes` classes, and `plan_settings` are fields of the
+    training `Plan`. The result holds the recorded "steps", each metric's curve as (seed, step), and
+    each seed's final accuracy beside the controls': on prompts like the training ones
+    ("final_uniform"), and on prompts from another distribution ("final_shifted").
     """
     task = _make_task(n_classes)
     build = make_layer_factory(task)
