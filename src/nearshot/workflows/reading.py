@@ -195,8 +195,9 @@ def _read_listed_images(table: Table) -> Table | None:
     """Return the images that `table` lists, if it is an earlier output for a folder of images.
 
     Such an output has predictions filled into its target and, apart from the columns that nearshot
-    adds, only that target and a column "path" of image files. Any other table gives None. Raise an
-    `InputError` if one of the images is missing.
+    adds, only that target and a column "path" of image files. The result is a table of features,
+    with the one column "image". Any other table gives None. Raise an `InputError` if one of the
+    images is missing.
     """
     if "path" not in table.columns or not is_filled_file(table.frame):
         return None
