@@ -65,8 +65,7 @@ def test_a_few_common_options_come_first_and_every_flag_is_in_one_group(help_pan
     assert "Other options" not in panels
     del panels["Arguments"]
     shown = [flag for lines in panels.values() for flag in names_in(lines)]
-    refused = {"label": "--group", "suggest": "--group", "fit": "--group", "pretrain": "--learner"}
-    assert sorted(shown) == sorted(set(flags_of(command)) - {refused.get(command)})
+    assert sorted(shown) == sorted(flags_of(command))
 
 
 def test_predict_starts_with_what_most_people_need(help_panels):

@@ -20,8 +20,6 @@ A flag goes into the first group that names it. One that the command does not ha
 """
 
 _COMMON = "Common options"
-_REFUSED = "Refused"
-"""The group of the shared flags that a command refuses, which its help leaves out."""
 _UNLISTED = "Other options"
 """The title for any flags that a command's layout does not name."""
 
@@ -37,13 +35,11 @@ _DATA_GROUPS: Layout = {
 
 LAYOUTS: dict[str, Layout] = {
     "label": {
-        _REFUSED: "--group",
         _COMMON: "--target --classes --accuracy",
         "The page and its labels": "--labels --port --no-browser",
         **_DATA_GROUPS,
     },
     "suggest": {
-        _REFUSED: "--group",
         _COMMON: "--target --classes --output --number --random --all-rows",
         **_DATA_GROUPS,
     },
@@ -53,9 +49,9 @@ LAYOUTS: dict[str, Layout] = {
         **_DATA_GROUPS,
     },
     "evaluate": {_COMMON: "--target --test --folds --report --json", **_DATA_GROUPS},
-    "fit": {_REFUSED: "--group", _COMMON: "--target --classes --output --add", **_DATA_GROUPS},
+    "fit": {_COMMON: "--target --classes --output --add", **_DATA_GROUPS},
     "serve": {_COMMON: "--host --port --token", **_DATA_GROUPS},
-    "pretrain": {_REFUSED: "--learner", _COMMON: "--target --group --output", **_DATA_GROUPS},
+    "pretrain": {_COMMON: "--target --group --output", **_DATA_GROUPS},
     "train": {_COMMON: "--output --plugin", "Running": "--cluster --quiet"},
     "identify": {
         _COMMON: "--output --json --tolerance",
@@ -112,7 +108,6 @@ def _group_entries(entries: list[HelpEntry], layout: Layout) -> dict[str, list[H
     groups = {}
     for title, flags in layout.items():
         groups[title] = [ungrouped.pop(flag) for flag in flags.split() if flag in ungrouped]
-    groups.pop(_REFUSED, None)
     groups[_UNLISTED] = list(ungrouped.values())
     return {title: group for title, group in groups.items() if group}
 
