@@ -114,8 +114,8 @@ def test_killing_a_worker_part_way_loses_and_repeats_no_row(nearshot, address, m
     with Client(address, set_as_default=False) as client:
         victim = psutil.Process(next(iter(client.run(os.getpid).values())))
 
-    def append_then_kill(*arguments):
-        stretches.append(append(*arguments))
+    def append_then_kill(*arguments, **named):
+        stretches.append(append(*arguments, **named))
         if len(stretches) == 3:
             victim.kill()
             while not has_died(victim):
