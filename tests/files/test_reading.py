@@ -125,6 +125,12 @@ def test_a_refusal_names_the_place(content, name, message):
         read(content, name)
 
 
+@pytest.mark.parametrize("name", ["<metadata>", "<header>", "<tables>"])
+def test_a_header_that_starts_like_an_html_tag_is_a_header(name):
+    table = read(f"{name},label\na,b\n")
+    assert table.frame.to_dicts() == [{name: "a", "label": "b"}]
+
+
 def test_a_workbook_s_first_sheet_with_data_is_read_with_its_types():
     with xlsxwriter.Workbook("book.xlsx", {"default_date_format": "dd/mm/yy"}) as book:
         book.add_worksheet("Blank")

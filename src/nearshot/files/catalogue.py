@@ -81,7 +81,7 @@ _FORMAT_SAMPLE_BYTES = 1024
 # Either kind of text may follow a byte order mark.
 _JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*"')
 _MARKUP_START = re.compile(
-    rb"(?:\xef\xbb\xbf)?\s*<(?:\?xml|!doctype|html|table|head|meta)", re.IGNORECASE
+    rb"(?:\xef\xbb\xbf)?\s*<(?:\?xml|!doctype|html|table|head|meta)\b", re.IGNORECASE
 )
 
 _DEFAULT_ORIGIN = Origin()
