@@ -70,6 +70,13 @@ def test_empty_rows_between_others_are_not_dropped_in_silence():
     assert table.frame.rows() == [("a", "x"), ("b", "y")]
 
 
+@pytest.mark.parametrize("declaration", ["", "sep=;\n", "sep=;\r\n"])
+def test_stray_quotes_read_alike_with_a_declared_separator(declaration):
+    with pytest.warns(NearshotNotice, match="has stray quotes"):
+        table = read(declaration + 'text;label;n\n"open;a;1\nplain;b;2\n')
+    assert table.frame.rows() == [('"open', "a", "1"), ("plain", "b", "2")]
+
+
 def test_formulas_stay_text_and_numbers_stay_numbers():
     cells = ["=1+1", "@x", "-a", "'=b", "-5", "+1,5", "<r>x</r>", "https://example.org"]
     frame = pl.DataFrame({"=name": cells, "n": range(8)})

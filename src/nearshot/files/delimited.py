@@ -95,7 +95,7 @@ def read(request: Request) -> Iterator[Table]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_LENGTH.maximum))
     file = TextFile(request)
     dialect, declares_separator = _infer_dialect(file)
-    parse = _choose_parser(file, dialect)
+    parse = _choose_parser(file, dialect, declares_separator)
 
     with file.open() as stream:
         lines: Iterable[str] = stream
@@ -291,12 +291,12 @@ def _has_space_after(sample: str, separator: str) -> bool:
     return set(next_characters) == {" "}
 
 
-def _choose_parser(file: TextFile, dialect: _Dialect) -> _Parser:
+def _choose_parser(file: TextFile, dialect: _Dialect, declares_separator: bool) -> _Parser:
     """Return the usual CSV parser or, if the file has stray quotes, one that goes line by line.
 
     Quotes are stray if the rules of CSV fail on them, or join lines of a TSV file, although every
     line alone has the same number of cells. The user is then told. Raise `InputError` if the rules
-    fail and the lines are uneven too.
+    fail and the lines are uneven too. With `declares_separator`, the first line is not a row.
     """
     if not file.has_quotes:
         return _parse_records
@@ -304,7 +304,8 @@ def _choose_parser(file: TextFile, dialect: _Dialect) -> _Parser:
     if broken_line is None and not joins_tsv_lines:
         return _parse_records
     with file.open() as stream:
-        records = _parse_each_line(stream, dialect)
+        lines = islice(stream, 1, None) if declares_separator else stream
+        records = _parse_each_line(lines, dialect)
         line_lengths = {len(record.cells) for record in records if record.width}
     if len(line_lengths) == 1:
         notify(StrayQuotes(file.source))
