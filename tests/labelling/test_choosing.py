@@ -181,3 +181,10 @@ def test_a_sheet_with_nothing_left_says_so(nearshot):
     x.assign(label=y).to_csv("rows.csv", index=False)
     result = nearshot("suggest", "rows.csv", "--target", "label")
     assert (result.status, "no row is left" in result.err) == (2, True)
+
+
+@pytest.mark.filterwarnings("ignore::nearshot.NearshotNotice")
+def test_an_example_is_not_suggested_when_no_column_tells_the_examples_apart():
+    rows = pd.DataFrame({"size": [1.5, 1.5, 1.5, 2.5, 4.0], "shade": ["red"] * 4 + ["blue"]})
+    model = InContextClassifier().fit(rows[:2], ["a", "b"])
+    assert sorted(model.suggest(rows, 5)) == [3, 4]

@@ -76,8 +76,8 @@ def suggest_next(table: Table, model: Model, n: int) -> RowIndices:
     """Return the positions of at most `n` rows whose labels would teach a fitted model most.
 
     The table's columns must be aligned with those of the model's examples. A row that equals an
-    example is left out. But if the model uses none of the named columns, the rows are chosen for
-    variety alone, and may equal examples.
+    example is left out. If the model uses none of the named columns, the rows are chosen for
+    variety alone.
     """
     featurizer = model.featurizer
     examples = model.training_set.table
@@ -86,7 +86,7 @@ def suggest_next(table: Table, model: Model, n: int) -> RowIndices:
         table = select_columns(table, names)
         examples = select_columns(examples, names)
     elif table.form == "named":  # No column told the examples apart.
-        return suggest_first(table, model.options, n)
+        return _suggest_varied_new_rows(table, examples, model.options, n)
     options = replace(model.options.with_settled_columns(featurizer.columns, ()), only_settled=True)
     pool = Pool(table, options)
     pool.prepare_features(
@@ -96,6 +96,21 @@ def suggest_next(table: Table, model: Model, n: int) -> RowIndices:
     rows = pool.random_order()
     is_new = ~np.isin(pool.keys[rows], hash_rows(examples))
     return choose_rows(pool, model, examples, rows[is_new], n)
+
+
+def _suggest_varied_new_rows(table: Table, examples: Table, options: Options, n: int) -> RowIndices:
+    """Return the positions of at most `n` varied rows, none of which equals one of `examples`.
+
+    Rows are compared in the columns that both tables have.
+    """
+    pool = Pool(table, options)
+    pool.prepare_features()
+    rows = pool.random_order()
+    shared = [name for name in examples.columns if table.find_column(name) is not None]
+    if shared:
+        keys = hash_rows(select_columns(table, shared))
+        rows = rows[~np.isin(keys[rows], hash_rows(select_columns(examples, shared)))]
+    return choose_rows(pool, None, table.take(slice(0)), rows, n)
 
 
 @torch.no_grad()
