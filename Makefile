@@ -74,5 +74,5 @@ node_modules/.ready: package-lock.json
 	touch $@
 
 $(READY): .venv/.core
-	$(INSTALL) ".[dev,text,images,cluster]"
+	$(INSTALL) ".[dev,text,images,spss,cluster]"
 	touch $@

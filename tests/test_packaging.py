@@ -14,7 +14,8 @@ from support import ROOT
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXTRAS = PROJECT["optional-dependencies"]
-FOR_USERS = [*PROJECT["dependencies"], *EXTRAS["text"], *EXTRAS["images"], *EXTRAS["cluster"]]
+USER_EXTRAS = ("text", "images", "spss", "cluster")
+FOR_USERS = [*PROJECT["dependencies"], *(line for name in USER_EXTRAS for line in EXTRAS[name])]
 
 
 @pytest.mark.parametrize("line", FOR_USERS)
