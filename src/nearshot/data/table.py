@@ -60,6 +60,8 @@ class Origin:
     n_sheets: int = 0
     row_noun: str = "line"
     """The word by which messages count the file's rows, such as "line" or "row"."""
+    original: bytes | None = field(default=None, repr=False, compare=False)
+    """The whole file, if an output in its format is made by editing it, as a workbook's is."""
 
 
 @dataclass(frozen=True)
