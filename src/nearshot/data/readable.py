@@ -1,0 +1,64 @@
+"""The readable text of a cell: its message, without markup, quoted replies and signatures.
+
+Saved models depend on these rules, and record them as `READABLE_TEXT_VERSION`. A change that gives
+another text for some cell needs a new version, and models that were saved before keep the old one.
+"""
+
+import re
+
+from nearshot.data.markup import strip_markup
+from nearshot.data.replies import restore_line_breaks, split_thread
+from nearshot.data.signatures import strip_signature
+
+READABLE_TEXT_VERSION = 1
+
+_MAX_QUOTATION_DEPTH = 8
+"""How many forwards within forwards are opened. Each takes one more pass over the text."""
+_MAX_POINTER_WORDS = 20
+_POINTER = re.compile(
+    r"\b(?:fyi|fya|fwd?|forward(?:ing|ed)|(?:see|per|read|find|check|note)(?: \w+){0,3} below"
+    r"|(?:the|message|mail|email|complaint|request|thread|details) below"
+    r"|for your (?:information|attention|action)|passing (?:this|it) (?:on|along)"
+    r"|siehe unten|zur info\w*|z\.k|ci-dessous|pour info\w*|ver abajo|vedi sotto|zie hieronder)\b",
+    re.IGNORECASE,
+)
+"""Words by which a short note says that the real message is the one that it quotes."""
+_LINE_BREAK = re.compile(r"\r\n|[\r\n\u2028]")
+_BLANK_LINES = re.compile(r"\n{3,}")
+
+
+def readable_text(cell: str) -> str:
+    """Return the words of the message in a cell, without markup, quoted replies and signatures.
+
+    A cell that has none of those is returned as it is, and one that is only markup gives "". A
+    quotation is read if it was forwarded, or if the writer adds nothing or only points to it. The
+    time is linear in the length of the cell.
+    """
+    text = strip_markup(cell)
+    lines = _LINE_BREAK.split(restore_line_breaks(text))
+    if len(lines) == 1:
+        return text
+    message = _read_message(lines, _MAX_QUOTATION_DEPTH)
+    if not any(map(str.strip, message)) or "".join(message).split() == "".join(lines).split():
+        return text
+    return _BLANK_LINES.sub("\n\n", "\n".join(line.rstrip() for line in message)).strip()
+
+
+def _read_message(lines: list[str], depth: int) -> list[str]:
+    """Return the lines of a mail that hold its message, opening up to `depth` nested quotations."""
+    thread = split_thread(lines)
+    own_lines = strip_signature(thread.own_lines)
+    if not any(map(str.strip, thread.quoted_lines)):
+        return own_lines
+    if not thread.is_forward and _stands_alone(" ".join(own_lines)):
+        return own_lines
+    quoted_lines = _read_message(thread.quoted_lines, depth - 1) if depth else thread.quoted_lines
+    return [*own_lines, "", *quoted_lines]
+
+
+def _stands_alone(note: str) -> bool:
+    """Return whether what a writer put beside a quotation is a message, unlike "FYI, see below"."""
+    n_words = len(note.split())
+    if n_words > _MAX_POINTER_WORDS:
+        return True
+    return bool(note.strip(" \t.-_")) and not _POINTER.search(note)
