@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 
+from nearshot.data.prose import infer_text_style
 from nearshot.encoders.encoder import Reading
 from nearshot.encoders.everyday_texts import EVERYDAY_TEXTS
 from nearshot.encoders.language import (
@@ -134,7 +135,8 @@ def _report_foreign_texts(
     """Return the texts in a language outside `supported`, and warn if they fill 1% of the rows.
 
     `rows_per_text` counts the rows that hold each text. `place` says where they came from, such as
-    "column 'text'". With `supported` as None, no language counts as foreign.
+    "column 'text'". With `supported` as None, no language counts as foreign. Only prose gets a
+    warning, since names and codes can pass for any language.
     """
     if not supported:
         return set()
@@ -147,7 +149,8 @@ def _report_foreign_texts(
             rows_per_language[language] += rows_per_text[text]
 
     n_foreign = rows_per_language.total()
-    if n_foreign >= max(1, _MIN_FOREIGN_SHARE * rows_per_text.total()):
+    are_many = n_foreign >= max(1, _MIN_FOREIGN_SHARE * rows_per_text.total())
+    if are_many and infer_text_style(texts) == "prose":
         commonest, _ = rows_per_language.most_common(1)[0]
         notice_class = NotEnglish if supported == {ENGLISH} else LanguageUnknown
         notify(notice_class(place, n_foreign, commonest))
