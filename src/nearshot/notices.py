@@ -6,7 +6,7 @@ the predictions, and when nobody is listening it becomes a Python warning.
 """
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -159,3 +159,30 @@ def collect_notices() -> Iterator[list[Notice]]:
     notices: list[Notice] = []
     with send_notices_to(notices.append):
         yield notices
+
+
+@contextmanager
+def hold_column_notices() -> Iterator[list[ColumnNotice]]:
+    """Yield a list that gathers the notices about single columns, while all others are shown.
+
+    The caller can then pass on just those about the columns that turn out to be used.
+    """
+    held: list[ColumnNotice] = []
+    show = _listener.get()
+
+    def hold_or_show(notice: Notice) -> None:
+        """Keep a notice about a column, and show any other."""
+        if isinstance(notice, ColumnNotice):
+            held.append(notice)
+        else:
+            show(notice)
+
+    with send_notices_to(hold_or_show):
+        yield held
+
+
+def notify_except_about(notices: Iterable[ColumnNotice], columns: Collection[str]) -> None:
+    """Give each of the held `notices`, unless it is about one of these `columns`."""
+    for notice in notices:
+        if notice.column not in columns:
+            notify(notice)

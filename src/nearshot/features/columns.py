@@ -4,7 +4,7 @@ Each class records what the examples showed about one column, so that queries ar
 way. Its fields are saved with a model. `nearshot.features.kinds` fills them in.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Annotated, Any, Literal
@@ -215,6 +215,11 @@ class EncodedColumn(Settings):
 
 PlainColumn = NumberColumn | TimeColumn | DateColumn | CategoryColumn | ChoicesColumn
 Column = Annotated[PlainColumn | EncodedColumn, Field(discriminator="kind")]
+
+
+def select_encoded(columns: Sequence[Column] | None) -> list[EncodedColumn]:
+    """Return those of the columns that hold text or images."""
+    return [column for column in columns or () if isinstance(column, EncodedColumn)]
 
 
 def _find_level(levels: tuple[str, ...], text: str) -> int:

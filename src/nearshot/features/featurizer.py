@@ -16,10 +16,17 @@ from nearshot.data.matching import select_columns
 from nearshot.data.table import Table
 from nearshot.encoders.embedder import Embedder, EncoderIdentity
 from nearshot.encoders.presets import LanguageHints, choose_encoders, relocate_encoders
-from nearshot.features.columns import CategoryColumn, ChoicesColumn, Column, EncodedColumn
+from nearshot.features.columns import (
+    CategoryColumn,
+    ChoicesColumn,
+    Column,
+    EncodedColumn,
+    select_encoded,
+)
 from nearshot.features.layout import EncodedBlock, Layout, sort_blocks
 from nearshot.features.scaling import Scaling
 from nearshot.features.schema import ColumnOverrides, infer_columns
+from nearshot.features.text_columns import select_main_text_columns
 from nearshot.notices import Notice, notify
 from nearshot.wording import quote
 
@@ -77,7 +84,7 @@ class Featurizer:
         is_raw = "none" in encoder_names
         columns = infer_columns(rows, overrides, encode_text=not is_raw)
         unscaled, owners = _read_plain_features(columns, rows)
-        if _look_like_embeddings(unscaled) and not _encoded_columns(columns):
+        if _look_like_embeddings(unscaled) and not select_encoded(columns):
             layout = Layout(tuple(owners), scales=(), embeddings=((0, unscaled.shape[1]),))
             return cls(columns, None, layout), _concatenate(unscaled, [], embedder.device)
 
@@ -120,7 +127,7 @@ class Featurizer:
         outputs = embedder.embed(self.encoders, class_names, {})
         # These blocks make no layout, so their owner does not matter.
         column_blocks = [EncodedBlock(0, name, vectors) for name, vectors in outputs]
-        blocks = sort_blocks(column_blocks * len(_encoded_columns(self.columns)))
+        blocks = sort_blocks(column_blocks * len(select_encoded(self.columns)))
         plain_features = np.zeros((len(class_names), self.layout.n_plain))
         return _concatenate(plain_features, blocks, embedder.device)
 
@@ -223,9 +230,12 @@ def choose_table_encoders(
     hints : LanguageHints or None
         Other texts that show the language, where the examples are few.
     """
-    encoded = _encoded_columns(columns)
+    encoded = select_encoded(columns)
     if not encoded:
         return ()
+    if encoded[0].kind == "text":
+        main_names = select_main_text_columns(rows, [column.name for column in encoded], ())
+        encoded = [column for column in encoded if column.name in main_names]
     texts = collect_cell_texts(rows, encoded)
     return choose_encoders(encoded[0].kind, encoder_names, texts, hints or {}, choices, device)
 
@@ -233,11 +243,6 @@ def choose_table_encoders(
 def collect_cell_texts(rows: Table, columns: Sequence[Column]) -> list[str]:
     """Return the text of every non-empty cell in `columns`, one column after another."""
     return [text for column in columns for text in format_cells(rows.columns[column.name]) if text]
-
-
-def _encoded_columns(columns: tuple[Column, ...] | None) -> list[EncodedColumn]:
-    """Return those of the columns that hold text or images."""
-    return [column for column in columns or () if isinstance(column, EncodedColumn)]
 
 
 def _read_plain_features(

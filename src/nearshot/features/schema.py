@@ -1,7 +1,7 @@
 """Which columns become features, and of what kind: as the examples suggest, or as the user says."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -19,7 +19,18 @@ from nearshot.features.kinds import (
     refit_to_subset,
     warn_of_unparsed_numbers,
 )
-from nearshot.notices import Notice, collect_notices, notify
+from nearshot.features.text_columns import (
+    find_prose_columns,
+    revise_kinds_beside_prose,
+    select_main_text_columns,
+)
+from nearshot.notices import (
+    Notice,
+    collect_notices,
+    hold_column_notices,
+    notify,
+    notify_except_about,
+)
 from nearshot.wording import format_list, quote, suggest_choice
 
 _MAX_LISTED_PER_KIND = 12
@@ -92,32 +103,44 @@ def infer_columns(
         raise InputError("Texts need an encoder, but it is 'none'.")
 
     names = list(table.columns)
+    requested = find_requested_columns(table, overrides)
     if table.form == "named":
-        names = _informative_columns(table, _protected_columns(table, overrides, given_kinds))
+        names = _informative_columns(table, requested)
     settled = overrides.settled or {}
     alone = len(names) == 1
-    kinds = {
-        name: given_kinds.get(name)
-        or infer_column_kind(table, name, alone=alone, encode_text=encode_text)
-        for name in names
-        if name not in settled
-    }
+    known_kinds = given_kinds | {name: column.kind for name, column in settled.items()}
+    with hold_column_notices() as notices:
+        first_kinds = {
+            name: known_kinds.get(name)
+            or infer_column_kind(table, name, alone=alone, encode_text=encode_text)
+            for name in names
+        }
+    kinds = revise_kinds_beside_prose(table, first_kinds, requested)
     # Where a frame's own types say it all, there is nothing to tell.
     has_strings = any(table.columns[name].dtype == pl.String for name in names)
     if kinds and overrides.settled is None and (table.source or has_strings):
         notify(ColumnsRead(table.source, _summarise_kinds(kinds)))
 
-    columns = []
-    for name in names:
-        if name in settled:
-            columns.append(refit_to_subset(settled[name], table))
-        else:
-            columns.append(_fit_column(table, name, kinds[name], is_given=name in given_kinds))
-    return tuple(columns)
+    # A page number such as "e1043" must not stop a job that is about the text beside it.
+    text_names = [name for name in names if kinds[name] == "text"]
+    is_beside_prose = not alone and bool(find_prose_columns(table, text_names))
+    with hold_column_notices() as fitting_notices:
+        columns = tuple(
+            refit_to_subset(settled[name], table)
+            if name in settled
+            else _fit_column(
+                table, name, kinds[name], allows_slips=is_beside_prose or name in given_kinds
+            )
+            for name in names
+        )
+    # It is no news that there are many authors, or that a range of pages is no number.
+    revised = [name for name in names if kinds[name] != first_kinds[name]]
+    notify_except_about([*notices, *fitting_notices], revised)
+    return columns
 
 
 def infer_text_columns(table: Table, overrides: ColumnOverrides) -> tuple[Column, ...]:
-    """Return just the columns of a table that are free text, without any message to the user.
+    """Return just a table's main columns of text, without any message to the user.
 
     `overrides` holds the kinds of column that are already known. Unlike `infer_columns`, which fits
     columns of every kind, this works even if there is only one row, or none.
@@ -127,8 +150,9 @@ def infer_text_columns(table: Table, overrides: ColumnOverrides) -> tuple[Column
     known_kinds = _resolve_given_kinds(table, overrides)
     known_kinds |= {name: column.kind for name, column in (overrides.settled or {}).items()}
     names = list(table.columns)
+    requested = find_requested_columns(table, overrides)
     if table.form == "named":
-        protected = _protected_columns(table, overrides, known_kinds)
+        protected = requested | set(known_kinds)
         with collect_notices():  # All that is not text is left out anyway.
             # In a single row, every column would count as constant.
             names = _informative_columns(table, protected) if len(table) > 1 else sorted(names)
@@ -141,7 +165,18 @@ def infer_text_columns(table: Table, overrides: ColumnOverrides) -> tuple[Column
             or infer_column_kind(table, name, alone=alone, encode_text=True)
             for name in names
         }
-    return tuple(EncodedColumn(kind="text", name=name) for name in names if kinds[name] == "text")
+    text_names = [name for name in names if kinds[name] == "text"]
+    main_names = select_main_text_columns(table, text_names, requested)
+    return tuple(EncodedColumn(kind="text", name=name) for name in main_names)
+
+
+def find_requested_columns(table: Table, overrides: ColumnOverrides) -> set[str]:
+    """Return the names of the columns that the user asked for, which are never left out.
+
+    They are those that `overrides` says to keep, or gives a kind.
+    """
+    kept = map(table.require_column, overrides.keep) if table.form == "named" else ()
+    return {*kept, *_resolve_given_kinds(table, overrides)}
 
 
 def _resolve_given_kinds(table: Table, overrides: ColumnOverrides) -> dict[str, str]:
@@ -178,17 +213,6 @@ def _sole_encoded_column(table: Table, *, encode_text: bool) -> EncodedColumn:
     return EncodedColumn(kind="text", name=cells.name)
 
 
-def _protected_columns(
-    table: Table, overrides: ColumnOverrides, with_kinds: Iterable[str]
-) -> set[str]:
-    """Return the names of the columns that may not be left out for being constant or like an ID.
-
-    They are those that `overrides` says to keep, and the names in `with_kinds`, which are the
-    columns whose kind (number, text and so on) is already fixed.
-    """
-    return {*map(table.require_column, overrides.keep), *with_kinds}
-
-
 def _informative_columns(table: Table, protected: set[str]) -> list[str]:
     """Return the sorted names of the columns that are `protected`, or neither constant nor IDs.
 
@@ -221,15 +245,15 @@ def _is_constant(table: Table, name: str) -> bool:
     return as_text(column).n_unique() <= 1
 
 
-def _fit_column(table: Table, name: str, kind: str, *, is_given: bool) -> Column:
+def _fit_column(table: Table, name: str, kind: str, *, allows_slips: bool) -> Column:
     """Return a reader for the column `name` as `kind`, such as "date", fitted to `table`.
 
-    `is_given` says that the user chose the kind, and a cell that cannot be parsed then counts as
-    missing, unless none can and they are varied. Otherwise such a cell raises an `InputError` if it
-    has a digit in it, as a typo would.
+    With `allows_slips`, a cell that cannot be parsed counts as missing, unless none can and they
+    are varied. Otherwise such a cell raises an `InputError` if it has a digit in it, as a typo
+    would.
     """
     fit = KINDS[kind]
-    if is_given:
+    if allows_slips:
         return fit(table, name, "slips")
     try:
         return fit(table, name, "words")
