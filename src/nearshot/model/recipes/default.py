@@ -91,6 +91,8 @@ class Default(Recipe):
         """A member's share is multiplied by its held-out squared error to minus this power."""
         rows_per_power: int = 50
         """With no embeddings, that power is at most the number of distinct examples over this."""
+        text_boosts: tuple[float, ...] = (0, 1.5, 3, 4.5)
+        """What may be added to the log share of the text's learner, beside other columns."""
         most_exact: int = 5000
         """The most examples to solve exactly, which takes cubic time. More go through landmarks."""
         landmarks: int = 3000
@@ -154,7 +156,9 @@ class Default(Recipe):
         """
         groups = self._select_held_out_groups(examples, n_calibrating=len(distances))
         members = self._solve_members(tuning, examples, groups, earlier)
-        ensemble, held_out_outputs = self._weigh_members(members, groups.y, tuning, examples)
+        ensemble, held_out_outputs = self._weigh_members(
+            members, groups.y, tuning, examples, distances
+        )
         held_out = examples.collect_held_out(held_out_outputs, distances)
         calibration = self._calibrate(held_out, examples, tuning.trust)
 
@@ -348,14 +352,19 @@ class Default(Recipe):
     # Weighing the members
 
     def _weigh_members(
-        self, members: list[_SolvedMember], codes: Tensor, tuning: Tuning, examples: Examples
+        self,
+        members: list[_SolvedMember],
+        codes: Tensor,
+        tuning: Tuning,
+        examples: Examples,
+        distances: Tensor,
     ) -> tuple[Ensemble, Tensor]:
         """Join the fitted learners in an ensemble that favours those with small held-out errors.
 
         `tuning` gives their starting weights, and corrects their errors for optimism. `codes` holds
         the true target vectors that their held-out outputs are compared with, a row for each group
-        of copies. Return the ensemble, and its own held-out outputs, which have the same shape:
-        (group, channel).
+        of copies. `distances` is as for `condition`. Return the ensemble, and its own held-out
+        outputs, which have the shape of `codes`: (group, channel).
         """
         weights = tuning.member_weights or [MemberWeight()] * len(members)
         # Held-out errors are too small only on the examples that tuning saw.
@@ -371,8 +380,32 @@ class Default(Recipe):
         log_evidence = (errors + 1e-300).log() * -self._choose_share_power(examples)
         log_prior = errors.new_tensor([weight.share for weight in weights]).log()
         learners = [member.learner for member in members]
-        ensemble = Ensemble.from_members(learners, log_prior + log_evidence)
+        log_shares = log_prior + log_evidence
+        if examples.layout.has_text and examples.layout.n_plain and has_unordered_classes(examples):
+            log_shares = self._raise_text_share(log_shares, outputs, examples, distances)
+        ensemble = Ensemble.from_members(learners, log_shares)
         return ensemble, ensemble.average(outputs)
+
+    def _raise_text_share(
+        self, log_shares: Tensor, outputs: list[Tensor], examples: Examples, distances: Tensor
+    ) -> Tensor:
+        """Return `log_shares`, with the text's learner raised as far as held-out likelihood gains.
+
+        A text moves the outputs only a little, even where it decides the class. So squared error
+        favours a column that is often wrong over a text that is seldom wrong. `outputs` holds each
+        learner's held-out outputs, the text's first.
+        """
+        prior = self._choose_calibration_prior(examples, is_one_shot=False)
+        stacked = torch.stack(outputs, dim=-1)
+        is_text = torch.arange(len(outputs), device=log_shares.device) == 0
+
+        def compute_loss(candidate: Tensor) -> float:
+            """Return the held-out loss of the ensemble with these log shares, in nats."""
+            held_out = examples.collect_held_out(stacked @ candidate.softmax(dim=0), distances)
+            return examples.coder.held_out_loss(held_out, prior)
+
+        candidates = [log_shares + boost * is_text for boost in self.spec.text_boosts]
+        return min(candidates, key=compute_loss)
 
     def _choose_share_power(self, examples: Examples) -> float:
         """Return the exponent p by which held-out errors sway the weights in the ensemble.
