@@ -343,9 +343,10 @@ def refit_on_subset(
     for stratum in np.unique(strata):
         members = positions[strata == stratum]
         kept.append(members[: max(1, round(fraction * len(members)))])
-    options = model.options.with_settled_columns(
-        model.featurizer.columns, model.featurizer.encoders
-    )
+    options = model.options
+    # The columns that the model left out stay candidates, or its choice would leak the labels.
+    candidates = (*(options.settled or {}).values(), *(model.featurizer.columns or ()))
+    options = options.with_settled_columns(candidates, model.featurizer.encoders)
     with collect_notices():
         return fit(options, model.training_set.take(np.sort(np.concatenate(kept))))
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nearshot.data.matching import assign_row_ids
+from nearshot.data.matching import assign_row_ids, select_columns
 from nearshot.data.table import Table
 from nearshot.evaluation.cross_validation import OWN_METHOD, OutOfFold, refit_and_predict
 from nearshot.evaluation.verdict import ModelFinding, compute_main_metric, compute_mean_z_score
@@ -160,18 +160,19 @@ def _list_orderings(model: Model) -> list[tuple[str | None, Array]]:
     those, or the file is sorted or grouped by its target.
     """
     examples = model.examples
-    columns = model.featurizer.columns or ()
-    positions = to_numpy(examples.positions)
-    date_indices = [index for index, column in enumerate(columns) if column.kind == "date"]
+    date_columns = [column for column in model.candidate_columns if column.kind == "date"]
     orderings: list[tuple[str | None, Array]] = []
-    for index in date_indices[:_MAX_DATE_COLUMNS]:
-        # The first of a date's features is its time.
-        times = to_numpy(examples.x[:, examples.layout.owners.index(index)])
-        orderings.append((columns[index].name, positions[np.lexsort((positions, times))]))
+    for column in date_columns[:_MAX_DATE_COLUMNS]:
+        with collect_notices():  # The fit has given them.
+            # The first of a date's features is its time.
+            times = column.read(select_columns(model.training_set.table, [column.name]))[:, 0]
+        times = np.nan_to_num(times, nan=float(np.nanmean(times)))
+        orderings.append((column.name, np.argsort(times, kind="stable")))
 
     file_order = np.arange(len(examples))
     is_by_date = any((order == file_order).all() for _, order in orderings)
-    if not is_by_date and not _is_sorted_or_grouped(to_numpy(examples.y)[positions.argsort()]):
+    labels = to_numpy(examples.y[examples.positions.argsort()])
+    if not is_by_date and not _is_sorted_or_grouped(labels):
         orderings.append((None, file_order))
     return orderings
 

@@ -79,7 +79,7 @@ class ExampleUpdate:
         """Work out which of `new_rows` to add to a model, and which of its examples they replace.
 
         A new row is a correction, and replaces an example, if it has text or an image, and the same
-        cells in every column that the model reads (ignoring case and spacing), but another label.
+        cells in every column that the model could use (case and spacing aside), but another label.
         `options` supplies only the kind of target. The new rows' columns must match the examples'
         already. `repeats` says that the new rows include the examples again, as a file that the
         model filled in does. Such repeats are not added twice, and one whose label has changed is a
@@ -278,7 +278,14 @@ def _compare_with_examples(
     """
     old = model.training_set
     comparison = _LabelComparison(old.y, new_rows.y, repeats=repeats)
-    old_keys, new_keys = _content_keys(model.featurizer.columns or (), old.table, new_rows.table)
+    # One text from two wards is two examples, even while the model makes no use of the ward.
+    used = model.featurizer.columns or ()
+    columns = [
+        column
+        for column in model.candidate_columns
+        if column in used or new_rows.table.find_column(column.name)
+    ]
+    old_keys, new_keys = _content_keys(columns, old.table, new_rows.table)
     comparison.compare(old_keys, new_keys, later_label_wins=True)
     if repeats:
         old_ids, new_ids = assign_row_ids(old.table, new_rows.table)

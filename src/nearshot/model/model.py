@@ -11,6 +11,7 @@ conditioning. `prediction.py` predicts with a model.
 """
 
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TypeVar, cast
@@ -24,17 +25,20 @@ from torch import Tensor
 from nearshot.core.cores import one_thread
 from nearshot.data.table import Table
 from nearshot.encoders.embedder import Embedder
-from nearshot.errors import translate_memory_errors
+from nearshot.errors import InputError, translate_memory_errors
+from nearshot.features.columns import Column
 from nearshot.features.featurizer import Featurizer
 from nearshot.features.layout import Layout
+from nearshot.features.schema import infer_columns
 from nearshot.model.cold_start import options_for_cold_start, options_for_refit, report_classes
+from nearshot.model.column_choice import featurize_useful_columns
 from nearshot.model.examples import Examples
 from nearshot.model.familiarity import Familiarity
 from nearshot.model.options import Options
 from nearshot.model.recipes.recipe import Recipe, Solution, Tuning
 from nearshot.model.side_information import add_side_information
 from nearshot.model.training_set import TrainingSet
-from nearshot.notices import Notice, notify
+from nearshot.notices import Notice, collect_notices, notify
 from nearshot.targets.coder import Coder
 from nearshot.targets.notation import Array
 from nearshot.targets.scorer import Scorer
@@ -96,10 +100,7 @@ def fit(options: Options, training_set: TrainingSet, expected: Array | None = No
 
     # Featurize.
     column_options = options_for_cold_start(options, training_set, coder)
-    overrides = replace(column_options.column_overrides, choices=options.class_choices(coder))
-    table, featurizer, x = options.recipe.featurize(
-        training_set.table, column_options.encoder, overrides, embedder
-    )
+    table, featurizer, x = featurize_useful_columns(column_options, training_set, coder, embedder)
     training_set = replace(training_set, table=table)
     recipe = options.recipe.choose_for_features(x)
     x = recipe.prepare_features(x, featurizer.layout)
@@ -438,6 +439,18 @@ class Model(TunedSettings):
     def scorer(self) -> Scorer:
         """Return the scorer that judges this model's predictions against true values."""
         return self.options.kind.scorer(self.examples.coder)
+
+    @cached_property
+    def candidate_columns(self) -> tuple[Column, ...]:
+        """Return the columns that the model uses, and any that it left out beside its text."""
+        used = self.featurizer.columns or ()
+        table = self.training_set.table
+        if not self.featurizer.layout.has_text or len(used) == table.width or not len(table):
+            return used
+        with collect_notices(), suppress(InputError):  # Added rows may spoil an unused column.
+            inferred = infer_columns(table, self.options.column_overrides, encode_text=True) or ()
+            return tuple({column.name: column for column in (*inferred, *used)}.values())
+        return used
 
     @cached_property
     def example_display(self) -> pl.DataFrame:
