@@ -12,14 +12,17 @@ from torch import Tensor
 
 from nearshot.data.blanks import blank_rows
 from nearshot.data.cells import as_text, format_cells
+from nearshot.data.matching import select_columns
 from nearshot.data.table import Table
 from nearshot.encoders.embedder import EncoderIdentity, VectorsByEncoder
 from nearshot.encoders.text_checks import report_unreadable_texts
-from nearshot.features.columns import EncodedColumn
+from nearshot.features.columns import Column, EncodedColumn, select_encoded
 from nearshot.features.featurizer import Featurizer, choose_table_encoders, collect_cell_texts
-from nearshot.features.schema import infer_columns
+from nearshot.features.schema import find_requested_columns, infer_columns
+from nearshot.features.text_columns import find_prose_columns
 from nearshot.labelling.row_keys import (
     RowIndices,
+    RowKeys,
     find_first_copies,
     hash_rows,
     shuffle_distinct_rows,
@@ -28,7 +31,13 @@ from nearshot.labelling.teaching.embedding_store import EmbeddingStore
 from nearshot.model.model import Model
 from nearshot.model.options import Options
 from nearshot.model.prediction import Prediction, predict_rows
-from nearshot.notices import Notice, collect_notices, notify
+from nearshot.notices import (
+    Notice,
+    collect_notices,
+    hold_column_notices,
+    notify,
+    notify_except_about,
+)
 from nearshot.targets.kind import TargetKind
 from nearshot.wording import Option
 
@@ -79,14 +88,20 @@ class Pool:
         """A hash of each row, which its copies share."""
         self.first_copy = find_first_copies(self.keys)
         """For each row, the position of the first row that equals it, which may be its own."""
-        self.columns = infer_columns(
-            table, options.column_overrides, encode_text="none" not in options.encoder
-        )
-        """How each column is read, or None if the table is a matrix that is used as it is."""
+        with hold_column_notices() as notices:
+            self.columns = infer_columns(
+                table, options.column_overrides, encode_text="none" not in options.encoder
+            )
+            """How each column is read, or None if the table is a matrix that is used as it is."""
         columns = self.columns or ()
+        self.main_columns = _select_main_columns(table, columns, options)
+        """The columns that count before any label does: the prose, if there is some, or all."""
+        side_names = {column.name for column in columns if column not in self.main_columns}
+        notify_except_about(notices, side_names)
         self.is_blank = blank_rows(table, (column.name for column in columns))
         """Whether each row has nothing in any column that the model uses."""
-        self._encoded_columns = [column for column in columns if isinstance(column, EncodedColumn)]
+        self._encoded_columns = select_encoded(self.main_columns)
+        self._keys_by_names: dict[tuple[str, ...], RowKeys] = {}
         self.options = options
         self._embeddings = EmbeddingStore(options)
         self._options_lock = threading.Lock()
@@ -126,7 +141,7 @@ class Pool:
         plain_columns = {
             column.name: column
             for column in self.columns or ()
-            if column not in self._encoded_columns
+            if not isinstance(column, EncodedColumn)
         }
         if plain_columns or not self.columns:
             overrides = replace(self.options.column_overrides, settled=plain_columns)
@@ -140,10 +155,39 @@ class Pool:
         with self._options_lock:
             self.options = replace(self.options, kind=kind)
 
-    @property
-    def has_only_embeddings(self) -> bool:
-        """Return whether all the features are embeddings, from encoders or from the table."""
-        return self._plain_featurizer is None or self._plain_featurizer.scaling is None
+    def select_columns_in_use(self, model: Model | None) -> Sequence[Column]:
+        """Return the columns that tell rows apart, as far as a `model` of the labels knows.
+
+        Beside a text, those are only the columns that the model found a use for.
+        """
+        if model and model.featurizer.layout.has_text:
+            return model.featurizer.columns or ()
+        return self.main_columns
+
+    def mask_distinct_rows(
+        self, rows: RowIndices, labelled: list[Table], model: Model | None
+    ) -> NDArray[np.bool_]:
+        """Return a mask of `rows` without those that only repeat an earlier or a labelled row.
+
+        Rows are compared in the columns in use, so that one answer from eight wards counts once.
+        """
+        names = tuple(column.name for column in self.select_columns_in_use(model))
+        if len(names) == len(self.columns or ()):  # Callers have left out the exact copies.
+            return np.ones(len(rows), dtype=bool)
+        if names not in self._keys_by_names:
+            self._keys_by_names[names] = hash_rows(select_columns(self.table, names))
+        keys = self._keys_by_names[names][rows]
+        is_distinct = find_first_copies(keys) == np.arange(len(rows))
+        for table in filter(len, labelled):
+            is_distinct &= ~np.isin(keys, hash_rows(select_columns(table, names)))
+        return is_distinct
+
+    def has_only_embeddings(self, model: Model | None = None) -> bool:
+        """Return whether all the features in use are embeddings, from encoders or the table."""
+        if self._plain_featurizer is None or self._plain_featurizer.scaling is None:
+            return True
+        columns = self.select_columns_in_use(model)
+        return 0 < len(select_encoded(columns)) == len(columns)
 
     def check_texts(self) -> None:
         """Warn the user of any texts in the rows that the chosen text encoders cannot read well."""
@@ -202,27 +246,35 @@ class Pool:
         vectors = self._embeddings.embed(table, featurizer.columns, featurizer.encoders)
         return predict_rows(model, table, vectors)
 
-    def compute_features(self, table: Table) -> PoolFeatures:
+    def compute_features(self, table: Table, model: Model | None) -> PoolFeatures:
         """Return the features of a table that has the same columns as the rows to be labelled.
 
-        The result's `plain` holds the scaled columns that need no encoder, with shape (rows,
-        features). Its `embeddings` lists a name and a (rows, width) tensor for each block of
-        embeddings. Numbers that are themselves embeddings form such a block.
+        Only the columns in use count, which the `model` of the labels decides if there is one. The
+        result's `plain` holds the scaled columns that need no encoder, with shape (rows, features).
+        Its `embeddings` lists a name and a (rows, width) tensor for each block of embeddings.
+        Numbers that are themselves embeddings form such a block.
         """
-        embedder = self.options.make_embedder(self.embed(table))
-        if self._plain_featurizer is None:
-            plain = torch.zeros(len(table), 0)
-        else:
-            plain = self._plain_featurizer.transform(table, embedder)
-        plain = plain.float().cpu()
-        if self._plain_featurizer is not None and self.has_only_embeddings:
-            # The table's own numbers are embeddings.
-            return PoolFeatures(plain[:, :0], [("embedding", plain)])
+        columns = self.select_columns_in_use(model)
+        encoded_columns = select_encoded(columns)
+        vectors = self._embeddings.embed(table, encoded_columns, self.encoders)
+        embedder = self.options.make_embedder(vectors)
         blocks = []
-        for column in self._encoded_columns:
+        for column in encoded_columns:
             contents = format_cells(table.columns[table.require_column(column.name)])
-            for name, vectors in embedder.embed(self.encoders, contents, table.images):
-                blocks.append((name, torch.from_numpy(vectors)))
+            for name, block in embedder.embed(self.encoders, contents, table.images):
+                blocks.append((name, torch.from_numpy(block)))
+
+        featurizer = self._plain_featurizer
+        if featurizer is None or 0 < len(encoded_columns) == len(columns):
+            return PoolFeatures(torch.zeros(len(table), 0), blocks)
+        with collect_notices():  # They were given for all the rows.
+            plain = featurizer.transform(table, embedder).float().cpu()
+        if featurizer.scaling is None:  # The table's own numbers are embeddings.
+            return PoolFeatures(plain[:, :0], [("embedding", plain)])
+        if featurizer.columns:
+            names = {column.name for column in columns}
+            is_used = np.array([column.name in names for column in featurizer.columns])
+            plain = plain[:, is_used[list(featurizer.layout.owners)]]
         return PoolFeatures(plain, blocks)
 
     def _report_rows_without_text(self) -> None:
@@ -240,3 +292,13 @@ class Pool:
         if n_rows:
             option = Option("ignore", tuple(other_names), "X.drop")
             notify(RowsWithoutText(self.table.source, n_rows, other_names, option))
+
+
+def _select_main_columns(table: Table, columns: Sequence[Column], options: Options) -> list[Column]:
+    """Return the table's prose and the columns that the user asked for or, with no prose, all."""
+    text_names = [column.name for column in columns if column.kind == "text"]
+    prose = find_prose_columns(table, text_names) if len(columns) > 1 else []
+    if not prose or options.recipe.fixed_columns:
+        return list(columns)
+    names = {*prose, *find_requested_columns(table, options.column_overrides)}
+    return [column for column in columns if column.name in names]

@@ -94,11 +94,11 @@ class RowAnswers:
         confidence = self.uncertainty[CONFIDENCE].copy()
         for first_copy, indices in _group_labelled_copies(pool, snapshot).items():
             labels: list[Any] = y[indices].tolist()
-            if pool.has_only_embeddings:
+            if pool.has_only_embeddings():
                 values[first_copy] = max(reversed(labels), key=labels.count)  # Ties: the latest.
                 confidence[first_copy] = 1
             share_agreeing = labels.count(values[first_copy]) / len(labels)
-            if pool.has_only_embeddings or len(labels) > 1:
+            if pool.has_only_embeddings() or len(labels) > 1:
                 confidence[first_copy] = min(confidence[first_copy], share_agreeing)
         uncertainty = {CONFIDENCE: confidence[pool.first_copy]}
         return replace(self, values=values[pool.first_copy], uncertainty=uncertainty)

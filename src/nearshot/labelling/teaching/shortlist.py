@@ -118,6 +118,9 @@ class Shortlist:
         `margins` says, for each of `rows`, how far the `model` is from predicting something else.
         `labelled` holds the rows that have labels already, or soon will.
         """
+        is_distinct = pool.mask_distinct_rows(rows, labelled, model)
+        if is_distinct.any():
+            rows, margins = rows[is_distinct], margins[is_distinct]
         n_labelled = sum(map(len, labelled))
         self._typical_margin = _typical_margin(margins)
         salt = _SAMPLE_SALT + pool.options.seed + _SALT_PER_LABEL * n_labelled
@@ -134,7 +137,7 @@ class Shortlist:
         thinned = [table.take(slice(None, None, step)) for table in labelled]
         kernel = compute_kernel(pool, [pool.table.take(self.rows), *thinned], model)
         rule_name = pool.options.kind.selection_rule
-        rule = _RULES[rule_name] if pool.has_only_embeddings else VarianceReduction
+        rule = _RULES[rule_name] if pool.has_only_embeddings(model) else VarianceReduction
         self._rule = rule(kernel, len(self.rows))
 
     def best_indices(self, n: int) -> RowIndices:

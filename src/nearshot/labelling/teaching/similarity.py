@@ -34,7 +34,7 @@ def compute_kernel(pool: Pool, tables: list[Table], model: Model | None) -> Tens
     """
     n_reference = len(tables[0])
     tables = [table for table in tables if len(table)]
-    features = [pool.compute_features(table) for table in tables]
+    features = [pool.compute_features(table, model) for table in tables]
     exponents = []
 
     plain = torch.cat([of_table.plain for of_table in features])
