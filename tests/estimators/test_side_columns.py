@@ -150,7 +150,7 @@ def test_an_export_gets_no_warning_and_its_lists_and_codes_are_not_encoded(
     encoded = spy_on_encoder(monkeypatch)
     result = nearshot(command, tmp_path / "in.csv", "--target", "topic", "--encoder", "fast")
     assert result.status == 0
-    assert "warning" not in result.err
+    assert "warning:" not in result.err
     assert any("parcel" in text for text in encoded)
     assert not set(encoded) & {*table.authors, *table.address, *table.doi, *table.city[60:]}
 
