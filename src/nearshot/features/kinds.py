@@ -140,7 +140,7 @@ def _infer_kind_from_text(
     is_categorical = column.dtype in (pl.Categorical, pl.Enum)
     are_bare_numbers = not texts.cast(pl.Float64, strict=False).has_nulls()
     if not are_bare_numbers:
-        if lists.are_choices(table, spellings):
+        if lists.are_choices(table, Counter(texts.to_list())):
             return "choices"
         if dates.holds_dates(dates.respell_rare_orders(texts, table.date_order)):
             return "date"
@@ -363,6 +363,8 @@ def _fit_choices_column(table: Table, name: str, gaps: GapTolerance) -> ChoicesC
     """
     cell_counts = Counter(as_text(table.columns[name]).drop_nulls())
     separator = lists.infer_option_separator(cell_counts)
+    write_in_separator = None if separator else lists.infer_write_in_separator(cell_counts)
+    separator = separator or write_in_separator
     if separator is None:  # The cells do not look like choices, but the user may say they are.
         in_use = (
             candidate
@@ -370,11 +372,23 @@ def _fit_choices_column(table: Table, name: str, gaps: GapTolerance) -> ChoicesC
             if any(candidate in cell for cell in cell_counts)
         )
         separator = next(in_use, lists.BRACKETS)
+    option_counts = _count_options(cell_counts, separator, write_ins=False)
+    write_ins = lists.has_write_ins(option_counts)
+    if write_ins:
+        option_counts = _count_options(cell_counts, separator, write_ins=True)
+    if write_in_separator:  # An answer that one person typed says nothing of other rows.
+        option_counts = Counter({option: n for option, n in option_counts.items() if n > 1})
+    levels = _choose_levels(table, name, option_counts)
+    return ChoicesColumn(name=name, separator=separator, levels=levels, write_ins=write_ins)
+
+
+def _count_options(cell_counts: Counter[str], separator: str, *, write_ins: bool) -> Counter[str]:
+    """Return each option's number of rows, given each distinct cell's."""
     option_counts: Counter[str] = Counter()
     for cell, n_rows in cell_counts.items():
-        option_counts.update(dict.fromkeys(lists.split_options(cell, separator), n_rows))
-    levels = _choose_levels(table, name, option_counts)
-    return ChoicesColumn(name=name, separator=separator, levels=levels)
+        options = lists.split_options(cell, separator, write_ins=write_ins)
+        option_counts.update(dict.fromkeys(options, n_rows))
+    return option_counts
 
 
 def _fit_text_column(table: Table, name: str, gaps: GapTolerance) -> EncodedColumn:
