@@ -189,6 +189,8 @@ class ChoicesColumn(Settings):
     """What separates the options in a cell, or "[]" if the cells are bracketed lists."""
     levels: tuple[str, ...]
     """The examples' options, commonest first."""
+    write_ins: bool = False
+    """Whether an option such as "Other: a friend" counts as "Other"."""
 
     def read(self, table: Table) -> NDArray[np.float64]:
         """Return this column of `table`, which holds multiple-choice answers, multi-hot encoded.
@@ -200,7 +202,7 @@ class ChoicesColumn(Settings):
         # Unknown options, whose index is -1, land in a spare last column, which is then dropped.
         indicators = np.zeros((len(row_by_cell), len(self.levels) + 1))
         for cell, row in row_by_cell.items():
-            options = split_options(cell, self.separator)
+            options = split_options(cell, self.separator, write_ins=self.write_ins)
             indices = [_find_level(self.levels, option) for option in options]
             indicators[row, indices] = 1
         return indicators[[row_by_cell[cell] for cell in cells], :-1]
