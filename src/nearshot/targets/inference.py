@@ -1,16 +1,19 @@
 """Working out which kind of target a column, or a Python caller's `y`, holds."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
-from nearshot.data.cells import as_text, column_from_cells
+from nearshot.data.cells import as_text, column_from_cells, format_cell
 from nearshot.data.gaps import drop_missing_marks
 from nearshot.data.label_sets import LabelSetFormat, holds_lists
 from nearshot.data.lists import are_choices
 from nearshot.data.multilabel_inputs import as_label_sets
 from nearshot.data.numbers import holds_numbers, parse_number
+from nearshot.data.placeholders import LooksUnlabelled, find_placeholder, unlabelled_option
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
@@ -86,7 +89,7 @@ def infer_task(table: Table, target: str) -> str:
     ten whole numbers that repeat do, or like multiple-choice answers such as "1;3".
     """
     texts = as_text(table.frame[target]).drop_nulls()
-    if not holds_numbers(table.frame[target]) or are_choices(table, texts.unique().to_list()):
+    if not holds_numbers(table.frame[target]) or are_choices(table, Counter(texts)):
         notify(TaskInferred(CLASSES.task, target))
         return CLASSES.task
     texts = drop_missing_marks(texts)
@@ -140,6 +143,19 @@ def read_several_labels(
         )
     sets, form = sets_and_form
     return SeveralLabels(LABEL_SETS, form, sets)
+
+
+def report_minus_one(y: Any, classes: Collection[Any]) -> None:
+    """Warn if a classifier's `y` seems to use -1 for no label, as parts of scikit-learn do.
+
+    Here it is a class like any other. The user is not warned if it is among the named `classes`.
+    """
+    if not isinstance(y, list | tuple | np.ndarray) or -1 in classes:
+        return
+    labels = y.ravel().tolist() if isinstance(y, np.ndarray) else y
+    counts = Counter(format_cell(label) for label in labels)
+    if "-1" in counts and "-1" not in classes and find_placeholder(counts) == "-1":
+        notify(LooksUnlabelled("y", "-1", unlabelled_option("-1")))
 
 
 def _are_class_codes(texts: pl.Series) -> bool:
