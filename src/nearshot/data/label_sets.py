@@ -1,36 +1,41 @@
 """Multilabel targets: the set of labels of one row, and the ways in which tables write one."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress, takewhile
 from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearshot.data.cells import fold_case, format_cells
+from nearshot.data.cells import fold_case, format_cells, to_json_text
 from nearshot.data.gaps import DATABASE_NULL
 from nearshot.data.labels import merge_spellings
-from nearshot.data.lists import parse_bracketed_list
+from nearshot.data.lists import has_write_ins, parse_bracketed_list, strip_write_in
+from nearshot.data.separators import LABEL_SEPARATORS, LabelSplitter
 from nearshot.data.table import Table
-from nearshot.errors import InputError
-from nearshot.wording import Option, quote
+from nearshot.data.tick_boxes import Marks, read_ticks
+from nearshot.notices import ColumnNotice, notify
 
 NO_LABELS = "(none)"
 """The text for a row to which no label applies. An empty cell means that it is unlabelled."""
-LABEL_SEPARATORS = "|;"
-"""The characters that separate the labels in a cell, unless the user names another."""
-INDICATOR_VALUES = {
-    **dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "y", "x"), True),
-    **dict.fromkeys(("0", "0.0", "0,0", "false", "no", "n", ""), False),
-}
-"""Whether a label applies, for each text, in lower case, that the label's own column may hold."""
 
 _DEFAULT_SEPARATOR = LABEL_SEPARATORS[0]
-_ANY_SEPARATOR = re.compile(f"[{LABEL_SEPARATORS}]")
-"""Either of the usual separators, as in "fares|drivers" or "fares; drivers"."""
+
+
+class WriteInsMerged(ColumnNotice):
+    """A notice that typed answers, such as "Other: a friend", count as the option before them."""
+
+    example: str
+    label: str
+    says = (
+        "{source:prefix}in column {column:quote}, typed answers such as {example:quote} count as "
+        "{label:quote}."
+    )
+    severity = "routine"
 
 
 class LabelSet(frozenset[Any]):
@@ -57,11 +62,24 @@ class LabelSetFormat:
     shape: Literal["text", "json", "lists", "sets", "matrix"] = "text"
     """Labels joined in one cell, a JSON list in one cell, Python lists or sets, or a 0/1 matrix."""
     separator: str | None = None
-    """The separator that the user named. With None, cells are split at either usual one."""
+    """The separator that the user named. With None, cells are split at "|", ";" and `joiner`."""
     columns: tuple[Any, ...] = ()
     """The label that each column of a matrix stands for."""
     joiner: str = _DEFAULT_SEPARATOR
-    """The usual separator that the examples use. It joins labels if the user named no separator."""
+    """What stands between the examples' labels, with any spaces around it."""
+    compound_labels: tuple[str, ...] | None = None
+    """The labels that hold a separator but are not split, or None if they were not looked for."""
+    marks: tuple[Marks, ...] = ()
+    """How each column of a matrix in a file writes not ticked and ticked."""
+
+    @property
+    def separators(self) -> list[str]:
+        """Return the texts at which a cell is split into labels."""
+        if self.separator:
+            return [self.separator]
+        # The spaces in " and " are part of it, but those in ", " may be left out.
+        sign = self.joiner.strip()
+        return [*LABEL_SEPARATORS, sign if sign and not sign.isalpha() else self.joiner]
 
     def to_text_format(self) -> "LabelSetFormat":
         """Return a format that writes a row's labels as one text, such as "a|b".
@@ -78,8 +96,22 @@ class LabelSetFormat:
         """
         if self.shape == "json":
             return pl.Series([sorted(labels) for labels in y], dtype=pl.List(pl.String))
-        separator = self.separator or self.joiner
-        return pl.Series([labels.to_text(separator) for labels in y], dtype=pl.String)
+        texts = {labels: self._join(labels) for labels in set(y)}
+        return pl.Series([texts[labels] for labels in y], dtype=pl.String)
+
+    def _join(self, labels: LabelSet) -> str:
+        """Return a row's labels joined as one text, or as a JSON list if that would be misread."""
+        is_joiner_usable = not self.separator or self.separator in self.joiner
+        text = labels.to_text(self.joiner if is_joiner_usable else self.separator or "")
+        names = sorted(map(str, labels))
+        if self.compound_labels is None or sorted(_split_labels(text, self._splitter)) == names:
+            return text
+        return to_json_text(names)
+
+    @cached_property
+    def _splitter(self) -> LabelSplitter:
+        """Return the splitter of cells in this format."""
+        return LabelSplitter(self.separators, self.compound_labels or ())
 
     def to_python(self, y: NDArray[Any]) -> NDArray[Any] | list[set[Any]] | list[list[Any]]:
         """Return `y`, each row's set of labels, as Python values in this format's shape.
@@ -108,51 +140,10 @@ def to_indicator_matrix(y: NDArray[Any], labels: Sequence[Any]) -> NDArray[np.bo
     return has_label
 
 
-def infer_label_set_format(
-    table: Table, columns: Sequence[str], separator: str | None
-) -> LabelSetFormat:
-    """Infer how a multilabel target is written in the `columns` of a table.
-
-    Several columns are a 0/1 matrix, with a column for each label. A single one holds JSON lists if
-    every filled cell is a bracketed list, and otherwise text such as "a|b". `separator` is the text
-    between labels, if the user named it.
-    """
-    if separator == "":
-        raise InputError(Option("label_separator"), " cannot be empty.")
-    if len(columns) > 1:
-        return LabelSetFormat("matrix", separator, tuple(columns))
-    cells = {cell for name in columns for cell in format_cells(table.columns[name]) if cell}
-    if cells and all(parse_bracketed_list(cell) is not None for cell in cells):
-        return LabelSetFormat("json", separator)
-    in_use = (
-        candidate for candidate in LABEL_SEPARATORS if any(candidate in cell for cell in cells)
-    )
-    return LabelSetFormat("text", separator, joiner=next(in_use, _DEFAULT_SEPARATOR))
-
-
 def holds_lists(table: Table, column: str) -> bool:
     """Return whether any cell of a column is a bracketed list of several items: ["a", "b"]."""
     lists = map(parse_bracketed_list, set(format_cells(table.columns[column])))
     return any(items is not None and len(items) > 1 for items in lists)
-
-
-def infer_label_separator(classes: Collection[Any]) -> str | None:
-    """Return "|", ";" or "," if these class names seem to be several labels joined by it, or None.
-
-    They seem so if most of the names that have several parts share one with another name, as "a|b"
-    does with "a" or "b|c". With commas, each of a name's parts must be shared.
-    """
-    texts = [name for name in classes if isinstance(name, str)]
-    for separator in (*LABEL_SEPARATORS, ","):
-        split_names = [list(filter(None, map(fold_case, text.split(separator)))) for text in texts]
-        part_counts = Counter(part for parts in split_names for part in set(parts))
-        compounds = [parts for parts in split_names if len(parts) > 1]
-        # "Paris, France" and "Lyon, France" share a part too, so with commas every part must recur.
-        quantifier = all if separator == "," else any
-        n_sharing = sum(quantifier(part_counts[part] > 1 for part in parts) for parts in compounds)
-        if 2 * n_sharing > len(compounds):
-            return separator
-    return None
 
 
 def read_label_sets(
@@ -166,9 +157,11 @@ def read_label_sets(
     and take the spelling of a `known` class if one matches.
     """
     if form.columns and all(table.find_column(str(name)) for name in form.columns):
-        return _read_indicator_columns(table, form.columns)
+        return _read_indicator_columns(table, form)
     cells = ["" if cell == DATABASE_NULL else cell for cell in format_cells(table.columns[column])]
-    labels_by_cell = {cell: _split_labels(cell, form.separator, known) for cell in set(cells)}
+    splitter = LabelSplitter(form.separators, [*known, *(form.compound_labels or ())])
+    labels_by_cell = {cell: _split_labels(cell, splitter) for cell in set(cells)}
+    labels_by_cell = _merge_write_ins(labels_by_cell, Counter(cells), known, table.source, column)
 
     # Spellings are merged over the whole column, and the labels then dealt back to their rows.
     all_labels = [label for cell in cells for label in labels_by_cell[cell]]
@@ -180,42 +173,60 @@ def read_label_sets(
     return y, is_labelled
 
 
-def _split_labels(cell: str, separator: str | None, known: Collection[str]) -> list[str]:
-    """Return the labels in a cell, which is a bracketed list or labels joined by `separator`.
+def _split_labels(cell: str, splitter: LabelSplitter) -> list[str]:
+    """Return the labels in a cell, which is a bracketed list or is split by `splitter`.
 
-    With no `separator`, the cell is split at "|" and ";". A cell that is a `known` class is not
-    split, since a class's own name may hold a separator. Empty labels and "(none)" are dropped.
+    Empty labels and "(none)" are dropped.
     """
-    if cell in known:
-        return [cell]
     items = parse_bracketed_list(cell)
     if items is None:
-        items = cell.split(separator) if separator else _ANY_SEPARATOR.split(cell)
-    return [label for label in map(str.strip, items) if label and fold_case(label) != NO_LABELS]
+        items = splitter.split(cell)
+    return [label for label in items if fold_case(label) != NO_LABELS]
+
+
+def _merge_write_ins(
+    labels_by_cell: dict[str, list[str]],
+    cell_counts: Counter[str],
+    known: Collection[str],
+    source: str,
+    column: str,
+) -> dict[str, list[str]]:
+    """Return each cell's labels, with a typed answer such as "Other: a friend" as just "Other".
+
+    A typed answer may hold the separator, so what follows it goes too, unless it is a label
+    elsewhere. A `known` class stays as it is. The notice names the file `source` and the `column`.
+    """
+    counts: Counter[str] = Counter()
+    for cell, labels in labels_by_cell.items():
+        counts.update(dict.fromkeys(set(labels).difference(known), cell_counts[cell]))
+    options = {label: strip_write_in(label) for label in counts}
+    typed = {label for label, option in options.items() if option != label}
+    if not has_write_ins(counts):
+        typed = {label for label in typed if options[label] in known}
+    if not typed:
+        return labels_by_cell
+    notify(WriteInsMerged(source, column, min(typed), options[min(typed)]))
+
+    ticked = set(known)
+    for labels in labels_by_cell.values():
+        ticked.update(takewhile(lambda label: label not in typed, labels))
+    replacements = {label: label for label in ticked} | {label: options[label] for label in typed}
+    return {
+        cell: [replacements[label] for label in labels if label in replacements]
+        for cell, labels in labels_by_cell.items()
+    }
 
 
 def _read_indicator_columns(
-    table: Table, labels: Sequence[Any]
+    table: Table, form: LabelSetFormat
 ) -> tuple[NDArray[Any], NDArray[np.bool_]]:
     """Return each row's set of labels, and a mask of the labelled rows, from yes/no columns.
 
-    The table has a column named after each of `labels`. A row with all these cells empty is
-    unlabelled. In any other row, an empty cell means that the label does not apply. A text that is
-    not in `INDICATOR_VALUES` raises an `InputError`.
+    The table has a column named after each label of `form`. A row with all these cells empty is
+    unlabelled. In any other row, an empty cell means that the label does not apply.
     """
-    names = [table.require_column(str(label)) for label in labels]
-    columns = [list(map(fold_case, format_cells(table.columns[name]))) for name in names]
-    for label, cells in zip(labels, columns, strict=True):
-        for row, cell in enumerate(cells):
-            if cell not in INDICATOR_VALUES:
-                raise InputError(
-                    f"{table.describe_cell(row, str(label))} holds {quote(cell)}. With "
-                    "several targets, each must hold 1 or 0."
-                )
-    rows = list(zip(*columns, strict=True))
-    y = to_label_set_array(
-        (label for label, cell in zip(labels, cells, strict=True) if INDICATOR_VALUES[cell])
-        for cells in rows
-    )
-    is_labelled = np.array([any(cells) for cells in rows], dtype=bool)
+    names = [table.require_column(str(label)) for label in form.columns]
+    rows = list(zip(*read_ticks(table, names, form.marks), strict=True))
+    y = to_label_set_array(compress(form.columns, ticks) for ticks in rows)
+    is_labelled = np.array([any(tick is not None for tick in ticks) for ticks in rows], dtype=bool)
     return y, is_labelled

@@ -8,8 +8,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from nearshot.data.cells import column_from_cells
 from nearshot.data.inputs import materialise
 from nearshot.data.label_sets import LabelSetFormat
+from nearshot.data.table import Table
+from nearshot.data.tick_boxes import read_ticks
 from nearshot.errors import InputError
 
 _COLLECTION_TYPES = (list, tuple, set, frozenset, np.ndarray)
@@ -54,6 +57,8 @@ def as_label_sets(
     # After examples that were lists, rows such as [0, 1] are lists of labels too.
     if like is None or like.shape == "matrix" or frame_columns:
         indicators = _as_indicator_matrix(rows)
+        if indicators is None and len(frame_columns) > 1:
+            indicators = _read_tick_words(np.asarray(rows), frame_columns)
         if indicators is not None:
             labels = frame_columns or _name_matrix_columns(indicators.shape[1], names, like)
             row_labels = ([labels[column] for column in row.nonzero()[0]] for row in indicators)
@@ -75,6 +80,24 @@ def _as_indicator_matrix(rows: _Rows) -> NDArray[np.bool_] | None:
     except (ValueError, TypeError):  # Rows of different lengths.
         return None
     return matrix.astype(bool) if is_binary and matrix.dtype.kind in "biufO" else None
+
+
+def _read_tick_words(cells: NDArray[Any], names: Sequence[Any]) -> NDArray[np.bool_] | None:
+    """Return a frame's `cells` as a boolean matrix if they are words such as "Checked", else None.
+
+    `names` are the frame's columns.
+    """
+    if cells.dtype != object or not any(isinstance(cell, str) for cell in cells.flat):
+        return None
+    columns = list(map(column_from_cells, map(str, names), cells.T.tolist()))
+    try:
+        ticks = read_ticks(Table(pl.DataFrame(columns)), [column.name for column in columns])
+    except InputError:  # The cells may be the labels themselves.
+        return None
+    rows = list(zip(*ticks, strict=True))
+    if any(set(row) == {None} for row in rows):
+        raise InputError("y has a row that is empty. Pass only the labelled rows to fit.")
+    return np.array(rows, dtype=bool)
 
 
 def _name_matrix_columns(

@@ -15,10 +15,16 @@ from nearshot.core.likelihoods import simplex_codes
 from nearshot.core.scores import Score, score_proportion
 from nearshot.data import limits
 from nearshot.data.cells import format_cell, is_empty
-from nearshot.data.label_sets import DEFAULT_LABEL_SET_FORMAT, LabelSetFormat, infer_label_separator
+from nearshot.data.label_sets import DEFAULT_LABEL_SET_FORMAT, LabelSetFormat
 from nearshot.data.labels import read_labels
 from nearshot.data.numbers import parse_number
 from nearshot.data.output_columns import CONFIDENCE
+from nearshot.data.separators import (
+    LABEL_SEPARATORS,
+    LabelSplitter,
+    infer_label_separator,
+    separator_option,
+)
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
@@ -194,8 +200,8 @@ class ClassCoder(LabelCoder):
         """Build a coder that numbers the distinct labels of `y` in sorted order.
 
         Raise `InputError` if there is only one, or too many. Warn the user if they are hundreds of
-        numbers, or look like lists of several labels. Messages call the target `name`. `coding` is
-        not used.
+        numbers, or look like lists of several labels. Messages call the target `name`. A class that
+        `coding` names is no list.
         """
         labels = np.unique(y)
         if len(labels) < 2:
@@ -208,7 +214,7 @@ class ClassCoder(LabelCoder):
         limits.CLASSES.check(len(labels), name, *remedy)
         if is_quantity:
             notify(hint)
-        _report_lists(labels.tolist(), name)
+        _report_lists(labels.tolist(), name, coding.order)
         return cls(labels)
 
     def with_values_added(self, y: Array) -> Self:
@@ -462,11 +468,19 @@ def class_baselines(*, standardised: bool, balanced: bool) -> dict[str, Baseline
     return {"logistic regression": logistic, "1-NN": KNeighborsClassifier(1)}
 
 
-def _report_lists(labels: list[Any], name: str) -> None:
-    """Warn the user if classes of the target `name` look like lists of labels, such as "a|b"."""
-    separator = infer_label_separator(labels)
+def _report_lists(labels: list[Any], name: str, known: Sequence[Any]) -> None:
+    """Warn the user if classes of the target `name` look like lists of labels, such as "a|b".
+
+    The `known` classes are the ones that the user named.
+    """
+    separator = infer_label_separator(labels, known)
     if not separator:
         return
-    setting, value = ("label_separator", separator) if separator == "," else ("task", "multilabel")
-    example = next(label for label in labels if separator in label)
-    notify(LooksLikeLists(name, example, Option(setting, value, "a list for each row")))
+    in_python = "a list for each row"
+    if separator in LABEL_SEPARATORS:
+        option = Option("task", "multilabel", in_python)
+    else:
+        option = separator_option(separator, in_python)
+    splitter = LabelSplitter([separator], map(format_cell, known))
+    example = max(labels, key=lambda label: len(splitter.split(label)))
+    notify(LooksLikeLists(name, example, option))

@@ -17,16 +17,15 @@ from nearshot.data import limits
 from nearshot.data.cells import format_cell, is_empty
 from nearshot.data.label_sets import (
     DEFAULT_LABEL_SET_FORMAT,
-    LABEL_SEPARATORS,
     NO_LABELS,
     LabelSet,
     LabelSetFormat,
-    infer_label_separator,
     read_label_sets,
     to_indicator_matrix,
     to_label_set_array,
 )
 from nearshot.data.output_columns import CONFIDENCE
+from nearshot.data.separators import LABEL_SEPARATORS, find_joined_label, separator_option
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
@@ -194,17 +193,16 @@ class LabelSetCoder(LabelCoder):
         """Build a coder with a 0/1 column for each label that occurs in the sets `y`, sorted.
 
         If there are none, or too many, raise an `InputError` that calls the target `name`. Warn the
-        user if a label looks like several joined together. `coding` is not used.
+        user if a label looks like several joined together, unless `coding` names it as a class.
         """
         labels = sorted(cls.notation.labels_in(y))
         if not labels:
             raise InputError(f"{name} holds no label at all. Label some rows where one applies.")
         limits.CLASSES.check(len(labels), name)
-        separator = infer_label_separator(labels)
-        if separator:
-            example = next(label for label in labels if separator in label)
-            option = Option("label_separator", (separator,), "them as a list")
-            notify(LabelsLookJoined(example, option))
+        joined = find_joined_label(labels, coding.order)
+        if joined:
+            example, separator = joined
+            notify(LabelsLookJoined(example, separator_option(separator, "them as a list")))
         return cls(array_of(labels))
 
     def with_values_added(self, y: Array) -> Self:

@@ -19,11 +19,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearshot.data.cells import fold_case, fold_loosely, format_cells
-from nearshot.data.label_sets import INDICATOR_VALUES, LABEL_SEPARATORS, NO_LABELS
+from nearshot.data.label_sets import NO_LABELS, LabelSetFormat
 from nearshot.data.lists import parse_bracketed_list
 from nearshot.data.numbers import parse_number
 from nearshot.data.output_columns import GIVEN, PREDICTED, PREDICTION, SOURCE, is_output_column
+from nearshot.data.separators import LABEL_SEPARATORS
 from nearshot.data.table import Table
+from nearshot.data.target_cells import extract_labels
+from nearshot.data.tick_boxes import KNOWN_MARKS, Marks, interpret_marks
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
 from nearshot.wording import format_list
@@ -97,30 +100,38 @@ class ChangesUnknown(Notice):
 
 
 def clear_unreviewed_predictions(
-    table: Table, target_columns: Sequence[str], label_separator: str | None, *, exact_labels: bool
+    table: Table,
+    target_columns: Sequence[str],
+    form: LabelSetFormat,
+    unlabelled: Sequence[str],
+    *,
+    exact_labels: bool,
 ) -> Table:
     """Return the table with its target emptied wherever it holds an unreviewed earlier prediction.
 
     This concerns a filled file: an earlier output with predictions written into its target, and
     repeated in a column "prediction". Any other table is returned as it is. A prediction is
     unreviewed if nobody has changed it, or confirmed it by setting the row's "source" to "given".
-    `label_separator` is what the user said stands between a cell's labels, if anything. With
-    `exact_labels`, a change of case or spacing alone can count as a correction. Raise an
-    `InputError` if the predictions seem to be for another column than the target.
+    `form` is what is known of how several labels are written, and the `unlabelled` values mean no
+    label. With `exact_labels`, a change of case or spacing alone can count as a correction. Raise
+    an `InputError` if the predictions seem to be for another column than the target.
     """
     frame = table.frame
-    if not (target_columns and is_filled_file(frame)):
-        _report_unmarked_predictions(table, target_columns)
+    if not target_columns or (PREDICTION not in table.columns and not is_filled_file(frame)):
+        return table
+    labels = extract_labels(table, target_columns, unlabelled)
+    targets = _read_target_texts(labels, target_columns, form.marks)
+    if not is_filled_file(frame):
+        _report_unmarked_predictions(table, target_columns, targets)
         return table
     sources = folded_cells(frame, SOURCE)
-    targets = _read_target_texts(frame, target_columns)
     predictions = folded_cells(frame, PREDICTION)
     is_unconfirmed = sources != GIVEN
     _check_filled_target(table, target_columns, targets, predictions, is_unconfirmed)
 
-    is_same, is_rounded = _compare_with_predictions(targets, predictions, label_separator)
+    is_same, is_rounded = _compare_with_predictions(targets, predictions, form.separator)
     if exact_labels and len(target_columns) == 1 and is_same.any():
-        exact_targets = format_cells(frame[target_columns[0]])
+        exact_targets = format_cells(labels.columns[target_columns[0]])
         is_same &= ~_mask_retyped(exact_targets, format_cells(frame[PREDICTION]))
     n_rounded = int((is_unconfirmed & is_rounded).sum())
     if n_rounded:
@@ -149,23 +160,27 @@ def _empty_cells(frame: pl.DataFrame, columns: Sequence[str], is_emptied: Mask) 
     return frame.with_columns(pl.when(pl.Series(~is_emptied)).then(selected).name.keep())
 
 
-def _read_target_texts(frame: pl.DataFrame, target_columns: Sequence[str]) -> Texts:
+def _read_target_texts(
+    table: Table, target_columns: Sequence[str], marks: Sequence[Marks]
+) -> Texts:
     """Return each row's target as one text, to compare with the file's column "prediction".
 
     Case and spacing are normalised. If the target is several columns of 0 and 1, the text is the
     names of those that are neither empty nor a no such as 0, joined by "|", or the mark for no
-    labels if all hold 0. A row whose target is empty gives "".
+    labels if all hold 0. A row whose target is empty gives "". `marks` are the examples' words for
+    no and yes, if known.
     """
     if len(target_columns) == 1:
-        return folded_cells(frame, target_columns[0])
+        return folded_cells(table.frame, target_columns[0])
     labels = list(map(fold_case, target_columns))
-    columns = [folded_cells(frame, name) for name in target_columns]
+    columns = [format_cells(table.columns[name]) for name in target_columns]
+    meanings = interpret_marks(table, target_columns, marks if len(marks) == len(labels) else ())
     texts = []
     for row in zip(*columns, strict=True):
         present = [
             label
-            for label, cell in zip(labels, row, strict=True)
-            if INDICATOR_VALUES.get(cell, True)
+            for label, cell, meaning in zip(labels, row, meanings, strict=True)
+            if meaning.get(cell, True)
         ]
         text = LABEL_SEPARATORS[0].join(present)
         if not text and any(row):
@@ -174,18 +189,19 @@ def _read_target_texts(frame: pl.DataFrame, target_columns: Sequence[str]) -> Te
     return np.array(texts, dtype=object)
 
 
-def _report_unmarked_predictions(table: Table, target_columns: Sequence[str]) -> None:
+def _report_unmarked_predictions(
+    table: Table, target_columns: Sequence[str], targets: Texts
+) -> None:
     """Warn if the target seems to hold earlier predictions that nothing marks as such.
 
     That happens when a run wrote predictions into the target, and the user then deleted the column
     "source", which told them from labels. The signs are that most cells of the column "prediction"
-    equal the target, while some labels have no prediction beside them.
+    equal the target, whose texts are `targets`, while some labels have no prediction beside them.
     """
-    if not target_columns or PREDICTION in target_columns:
+    if PREDICTION in target_columns:
         return
     if PREDICTION not in find_non_feature_columns(table.frame):
         return
-    targets = _read_target_texts(table.frame, target_columns)
     predictions = folded_cells(table.frame, PREDICTION)
     has_unpredicted_label = ((targets != "") & (predictions == "")).any()
     n_equal = int(((targets == predictions) & (targets != "")).sum())
@@ -247,8 +263,8 @@ def _collect_labels(texts: Iterable[str]) -> set[str]:
 
 
 def _is_indicator_column(frame: pl.DataFrame, column: str) -> bool:
-    """Return whether every cell of a column is empty or means yes or no, as 1 and 0 do."""
-    return set(folded_cells(frame, column)) <= set(INDICATOR_VALUES)
+    """Return whether every cell of a column is empty or means yes or no, or is its own name."""
+    return set(folded_cells(frame, column)) <= {*KNOWN_MARKS, fold_case(column)}
 
 
 def _compare_with_predictions(
