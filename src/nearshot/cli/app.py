@@ -4,6 +4,7 @@ import errno
 import gc
 import io
 import os
+import re
 import signal
 import sys
 import warnings
@@ -34,6 +35,10 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Commands for researchers": [train, identify, reproduce],
 }
 """Every command, under the title and in the order with which `nearshot --help` lists it."""
+
+_TEXT_FLAGS = ("--unlabelled", "--label-separator")
+"""The flags whose value is a cell's text, which may well start with a hyphen."""
+_HYPHENED_VALUE = re.compile(r"-+|-[\d.].*")
 
 _STATUS_ERROR = 2
 # A shell reports a process that a signal ended as 128 plus the signal's number.
@@ -93,11 +98,24 @@ def run(arguments: Sequence[str]) -> int:
 
 def _parse_and_call(arguments: Sequence[str]) -> None:
     """Parse the arguments, call the command that they name, and flush its output."""
-    # A lone hyphen is a path, though the parser would take it for a flag.
-    tokens = ["./-" if argument == "-" else argument for argument in arguments]
+    tokens = _protect_values(arguments)
     command, bound, _ = _build_app().parse_args(tokens, print_error=False, exit_on_error=False)
     command(*bound.args, **bound.kwargs)
     sys.stdout.flush()  # A closed pipe must show here, where it can still be handled.
+
+
+def _protect_values(arguments: Sequence[str]) -> list[str]:
+    """Return the arguments, rewritten so that the parser takes no value for a flag.
+
+    A lone hyphen is a path, unless it is the value of one of the `_TEXT_FLAGS`.
+    """
+    tokens: list[str] = []
+    for argument in arguments:
+        if tokens and tokens[-1] in _TEXT_FLAGS and _HYPHENED_VALUE.fullmatch(argument):
+            tokens[-1] += f"={argument}"
+        else:
+            tokens.append("./-" if argument == "-" else argument)
+    return tokens
 
 
 def _print_error(message: str) -> None:

@@ -24,9 +24,9 @@ _UNLISTED = "Other options"
 """The title for any flags that a command's layout does not name."""
 
 _DATA_GROUPS: Layout = {
-    "What to predict": "--task --classes --link --label-separator --exact-labels",
+    "What to predict": "--task --classes --link --label-separator --unlabelled --exact-labels",
     "Reading the data": (
-        "--sheet --query-sheet --test-sheet --ignore --keep --column --dates --group --raw"
+        "--sheet --query-sheet --test-sheet --use --ignore --keep --column --dates --group --raw"
     ),
     "The model": "--learner --encoder --balanced --no-class-names --adapt --seed",
     "Running": "--device --cluster --no-cache --quiet",

@@ -14,8 +14,14 @@ from nearshot.cli.options import OUTPUT_FLAG, run_plugins
 from nearshot.errors import InputError
 from nearshot.workflows.options import open_mapper
 
-_REPEATED_FILE_FLAGS = ("ignore", "keep", "column", "encoder")
-_SINGLE_FILE_FLAGS = {"dates": "dates", "sheet": "sheet", "task": "kind"}
+_REPEATED_FILE_FLAGS = ("use", "ignore", "keep", "column", "unlabelled", "encoder")
+_SINGLE_FILE_FLAGS = {
+    "dates": "dates",
+    "sheet": "sheet",
+    "task": "kind",
+    "classes": "classes",
+    "label_separator": "label_separator",
+}
 """The flags for reading a file that take one value, each with the task's setting that it gives."""
 
 
@@ -42,8 +48,8 @@ def train(
         The folder for the runs and results.csv. Finished runs in it are not trained again.
     data
         A file of labelled rows, or a folder of images, in place of the run file's [task] and
-        [shifts]. It is read as --task, --ignore, --keep, --column, --dates, --sheet and --encoder
-        say.
+        [shifts]. It is read as --task, --classes, --label-separator, --unlabelled, --use,
+        --ignore, --keep, --column, --dates, --sheet and --encoder say.
     target
         The column of that file to predict.
     plugin

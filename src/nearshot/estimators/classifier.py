@@ -23,7 +23,7 @@ from nearshot.model.blanks import blank_rows_for_model
 from nearshot.model.options import Options
 from nearshot.model.prediction import Explanation, Prediction, to_numpy
 from nearshot.targets.classes import CLASSES
-from nearshot.targets.inference import read_several_labels
+from nearshot.targets.inference import read_several_labels, report_minus_one
 from nearshot.targets.kind import TargetKind
 from nearshot.targets.ratings import RATINGS
 
@@ -381,6 +381,8 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
             fitted_form=fitted_options.form if fitted_options else None,
         )
         if label_sets is None:
+            if fitted_options is None:
+                report_minus_one(y, options.classes)
             return options, y
         return replace(options, kind=label_sets.kind, form=label_sets.form), label_sets.y
 

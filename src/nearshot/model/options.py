@@ -56,6 +56,8 @@ class Options:
     class_weight: ClassWeight = None
     form: LabelSetFormat = DEFAULT_LABEL_SET_FORMAT
     """How a row's set of labels is written, if a row can have several."""
+    unlabelled: tuple[str, ...] = ()
+    """The values of a file's target, such as "-1", that mean that a row has no label yet."""
     link: str = "auto"
     """The scale on which a number is learned, such as "log". With "auto", the recipe chooses."""
 

@@ -161,6 +161,7 @@ def _put_options(saved: Contents, options: Options) -> None:
         "classes": list(options.classes.items()),
         "class_weight": class_weight,
         "form": asdict(options.form),
+        "unlabelled": options.unlabelled,
     }
     if isinstance(options.recipe, AlreadyTrained):
         saved.add_part("trained", to_contents(options.recipe.learner))
@@ -183,6 +184,7 @@ def _get_options(
     else:
         recipe = RECIPES[learner_name]()
     choices["keep"] = tuple(choices["keep"])
+    choices["unlabelled"] = tuple(choices.get("unlabelled", ()))
     choices["columns"] = dict(choices.get("columns", ()))
     choices["classes"] = dict(choices.get("classes", ()))
     choices["form"] = TypeAdapter(LabelSetFormat).validate_python(choices.get("form", {}))

@@ -55,20 +55,74 @@ def select_features(
 ) -> Table:
     """Return the table with only the columns that may be features.
 
-    The target, the group and the columns that the user ignores are always dropped. So are IDs and
-    the columns that nearshot added, unless the user keeps them, they are among the
-    `columns_with_kinds` that the user set, or a learner's `fixed_columns`. IDs also stay if
-    nothing else would.
+    The target, the group and the columns that the user ignores are always dropped. If the user
+    named the columns to use, so is every other. Otherwise so are IDs and the columns that nearshot
+    added, unless the user keeps them, they are among the `columns_with_kinds` that the user set, or
+    a learner's `fixed_columns`. IDs also stay if nothing else would.
     """
     ignored = list(options.ignore)
     if options.group:
         ignored.append(options.group)
-    kept = [*options.keep, *columns_with_kinds]
+    kept = list(list_requested_columns(options, columns_with_kinds))
+    needed = None
     if fixed_columns:
         needed = [column.name for column in fixed_columns.featurizer.columns or ()]
         _check_not_ignored(needed, ignored)
         kept += [name for name in needed if table.find_column(name)]
-    return _drop_non_features(table, target_columns, ignored, kept)
+    if not options.use:
+        return _drop_non_features(table, target_columns, ignored, kept)
+
+    used = list(dict.fromkeys(map(table.require_column, options.use)))
+    _check_used(table, used, target_columns, options, columns_with_kinds)
+    if needed:
+        _check_used_by_learner(used, needed)
+    repeats = [repeat for name in used for repeat in table.find_repeats(name)]
+    return table.drop(set(table.columns).difference(used, repeats))
+
+
+def list_requested_columns(
+    options: DataOptions, columns_with_kinds: Collection[str]
+) -> tuple[str, ...]:
+    """Return the columns that the user asked for by name, which no fit may leave out."""
+    return tuple(dict.fromkeys([*options.keep, *options.use, *columns_with_kinds]))
+
+
+def _check_used(
+    table: Table,
+    used: Sequence[str],
+    target_columns: Sequence[str],
+    options: DataOptions,
+    columns_with_kinds: Collection[str],
+) -> None:
+    """Raise an `InputError` if the `used` columns clash with the target or with another option."""
+    excluded = {
+        "ignore": options.ignore,
+        "target": target_columns,
+        "group": [options.group] if options.group else [],
+    }
+    for option, names in excluded.items():
+        clashes = [name for name in map(table.require_column, names) if name in used]
+        if clashes:
+            problem = f" both name {format_list(clashes)}. Drop it from one."
+            raise InputError(Option("use"), " and ", Option(option), problem)
+    for option, requested in (("keep", options.keep), ("column", columns_with_kinds)):
+        unused = [name for name in map(table.require_column, requested) if name not in used]
+        if unused:
+            cause = (f" names {format_list(unused)}, which ", Option("use"), " leaves out. Add ")
+            raise InputError(Option(option), *cause, Option("use", tuple(unused)), ".")
+
+
+def _check_used_by_learner(used: Sequence[str], needed: Sequence[str]) -> None:
+    """Raise an `InputError` unless the `used` columns are those `needed` by a trained learner."""
+    if set(map(fold_case, used)) != set(map(fold_case, needed)):
+        raise InputError(
+            f"The learner was trained with {format_list(needed)}, and can use no other columns. "
+            "Drop ",
+            Option("use"),
+            ", or train it again with ",
+            Option("use", tuple(used)),
+            ".",
+        )
 
 
 def _check_not_ignored(needed: Sequence[str], ignored: Sequence[str]) -> None:

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+_ESCAPES: dict[str | None, str] = {r"\n": "\n", r"\t": "\t"}
+"""How a label separator that is hard to type is written on the command line."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class DataOptions:
@@ -28,9 +31,14 @@ class DataOptions:
     """identity, sqrt or log: the scale on which a number is learned. identity allows negative
     answers. auto chooses from the examples."""
     label_separator: str | None = None
-    """What stands between a row's labels. The default is | or ;."""
+    """What stands between a row's labels, such as , or a space, or \\n for a line break. The
+    default is | or ;."""
+    unlabelled: tuple[str, ...] = ()
+    """A value of the target, such as -1, that means no label yet. Repeat the flag for more."""
     balanced: bool = False
     """Decide as if the classes were equally common."""
+    use: tuple[str, ...] = ()
+    """A column to learn from, so that all others are left out. Repeat the flag for more."""
     ignore: tuple[str, ...] = ()
     """A column that is not a feature. Repeat the flag for more."""
     keep: tuple[str, ...] = ()
@@ -62,6 +70,11 @@ class DataOptions:
     """Varies which examples fall into each fold and subset."""
     quiet: bool = False
     """Hide notes, warnings and progress bars."""
+
+    @property
+    def separator(self) -> str | None:
+        """Return the text between a row's labels, with a typed escape for a line break undone."""
+        return _ESCAPES.get(self.label_separator, self.label_separator)
 
     @property
     def input_files(self) -> list[Path | None]:

@@ -15,12 +15,14 @@ from nearshot.wording import Option, format_list
 from nearshot.workflows.datasets import Dataset, LabelledDataset
 from nearshot.workflows.options import DataOptions
 from nearshot.workflows.reading import read_like_examples
+from nearshot.workflows.unlabelled import check_not_classes
 
 _FIT_ONLY_OPTIONS = (
     "classes",
     "task",
     "link",
     "label_separator",
+    "use",
     "ignore",
     "keep",
     "column",
@@ -37,15 +39,20 @@ def open_model(path: Path, options: DataOptions) -> tuple[Model, DataOptions]:
     """Load a saved model, and return it with options that read more files like its examples.
 
     The returned options name the model's own target and, unless the user gave another, its order
-    of dates. Raise an `InputError` if the file holds a pretrained learner, or if `options` name
-    another target or set any of `_FIT_ONLY_OPTIONS`.
+    of dates. Their values for no label are the model's and the user's. Raise an `InputError` if the
+    file holds a pretrained learner, or if `options` name another target or set any of
+    `_FIT_ONLY_OPTIONS`.
     """
     use_cache = not options.no_cache
     model = load_saved(path, parse_encoder_names(options.encoder), options.device, use_cache)
     if isinstance(model, PretrainedLearner):
         problem = f"{path} is a pretrained learner. Give it examples, and pass it as "
         raise InputError(problem, Option("learner"), ".")
+    # For a model of bare texts or images, `use` only says which column of a file holds them.
+    reads_one_column = model.training_set.table.form in ("texts", "images")
     for name in _FIT_ONLY_OPTIONS:
+        if name == "use" and reads_one_column:
+            continue
         default = getattr(DataOptions, name)
         if getattr(options, name) != default:
             raise InputError(Option(name), " cannot change a saved model. Fit again with it.")
@@ -53,7 +60,11 @@ def open_model(path: Path, options: DataOptions) -> tuple[Model, DataOptions]:
         model = replace(model, options=replace(model.options, class_weight="balanced"))
     target_columns = _find_model_target(model, path, options.target)
     dates = options.dates or model.options.dates
-    return model, replace(options, target=target_columns, dates=dates)
+    unlabelled = tuple(dict.fromkeys([*model.options.unlabelled, *options.unlabelled]))
+    classes = model.options.kind.notation.labels_in(model.training_set.y)
+    check_not_classes(options.unlabelled, classes, path)
+    model = replace(model, options=replace(model.options, unlabelled=unlabelled))
+    return model, replace(options, target=target_columns, dates=dates, unlabelled=unlabelled)
 
 
 def extract_examples(model: Model, options: DataOptions) -> LabelledDataset:

@@ -1,24 +1,33 @@
 """Finding the columns of an input that hold its target, and choosing the task for them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from nearshot.data.cells import as_text, fold_case
+from nearshot.data.cells import as_text, fold_case, format_cell
+from nearshot.data.label_set_inference import infer_label_set_format
+from nearshot.data.label_sets import DEFAULT_LABEL_SET_FORMAT, LabelSetFormat
 from nearshot.data.table import Table
+from nearshot.data.target_cells import extract_labels
 from nearshot.errors import InputError
 from nearshot.files.images import label_by_subfolder
+from nearshot.model.options import Options
 from nearshot.notices import Notice, notify
 from nearshot.targets.catalogue import DEFAULT_TASK, find_target
 from nearshot.targets.inference import implied_task, infer_task
+from nearshot.targets.notation import Array
 from nearshot.wording import Option, format_list, quote
 from nearshot.workflows.added_columns import is_filled_file
 from nearshot.workflows.datasets import Dataset
 from nearshot.workflows.earlier_predictions import clear_unreviewed_predictions
 from nearshot.workflows.options import DataOptions
+from nearshot.workflows.unlabelled import report_placeholder, report_unlabelled
 
 DEFAULT_TARGET = "label"
 """The target's name for a folder of images or a filled file, if the user names no target."""
@@ -80,15 +89,18 @@ def prepare_target(
     if not target_columns:
         return data, ()
 
+    form = LabelSetFormat(separator=options.separator)
     cells = clear_unreviewed_predictions(
-        cells, target_columns, options.label_separator, exact_labels=options.exact_labels
+        cells, target_columns, form, options.unlabelled, exact_labels=options.exact_labels
     )
     repeated = [name for name in target_columns if cells.find_repeats(name)]
     if repeated:
         raise InputError(
             f"{cells.source} names the target {format_list(repeated)} twice. Rename one."
         )
-    if needs_labels and not any(_has_values(cells, name) for name in target_columns):
+    report_unlabelled(cells, target_columns, options.unlabelled)
+    labels = extract_labels(cells, target_columns, options.unlabelled)
+    if needs_labels and not any(_has_values(labels, name) for name in target_columns):
         remedy = (
             "Put each class's images in a subfolder." if is_image_folder else "Label some rows."
         )
@@ -130,15 +142,56 @@ def choose_task(
     cells that hold lists show. Failing those, it is "classification" if the user named the classes
     or the target is empty, and is otherwise inferred from the target's values.
     """
-    if options.task:
-        check_multilabel_options(options.task, target_columns, options.label_separator)
-        return options.task
-    task = pretrained_task or implied_task(table, target_columns, options.label_separator)
+    task = options.task or pretrained_task
+    if task:
+        check_multilabel_options(task, target_columns, options.label_separator)
+        return task
+    table = extract_labels(table, target_columns, options.unlabelled)
+    task = implied_task(table, target_columns, options.label_separator)
     if task:
         return task
     if options.classes or not _has_values(table, target_columns[0]):
         return DEFAULT_TASK
     return infer_task(table, target_columns[0])
+
+
+def choose_label_format(
+    table: Table,
+    target_columns: Sequence[str],
+    options: DataOptions,
+    task: str,
+    known: Iterable[Any],
+) -> LabelSetFormat:
+    """Return how the target writes a row's several labels, or the default if `task` has just one.
+
+    The `known` classes stay whole, even if they hold a separator.
+    """
+    if not find_target(task).supports("label_separator"):
+        return DEFAULT_LABEL_SET_FORMAT
+    labels = extract_labels(table, target_columns, options.unlabelled)
+    names = list(map(format_cell, known))
+    return infer_label_set_format(labels, target_columns, options.separator, names)
+
+
+def read_target(
+    table: Table,
+    target_columns: Sequence[str],
+    model_options: Options,
+    known: Sequence[Any],
+    *,
+    exact_labels: bool,
+) -> tuple[Array, NDArray[np.bool_]]:
+    """Return each row's value in a table's target, and a mask of the rows that have one.
+
+    Unless `exact_labels` is set, a label that differs from a `known` one only in such things as
+    case and spacing takes that spelling. The user is warned of a label that seems to mean none.
+    """
+    labels = extract_labels(table, target_columns, model_options.unlabelled)
+    y, has_label = model_options.kind.notation.read_column(
+        labels, target_columns[0], exact=exact_labels, known=known, form=model_options.form
+    )
+    report_placeholder(labels, target_columns, has_label, known)
+    return y, has_label
 
 
 def check_multilabel_options(

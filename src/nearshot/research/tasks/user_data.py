@@ -59,6 +59,10 @@ class UserFile(RowEpisodes):
         target: tuple[str, ...] = ()
         kind: str | None = None
         """The kind of target, which commands call the task, such as "regression"."""
+        classes: str | None = None
+        label_separator: str | None = None
+        unlabelled: tuple[str, ...] = ()
+        use: tuple[str, ...] = ()
         ignore: tuple[str, ...] = ()
         keep: tuple[str, ...] = ()
         column: tuple[str, ...] = ()
@@ -70,11 +74,17 @@ class UserFile(RowEpisodes):
         digest: str | None = None
         """A hash of the labelled rows, by which a run notices that the file has changed."""
 
-        @field_validator("target", "ignore", "keep", "column", "encoder", mode="before")
+        @field_validator("target", "use", "ignore", "keep", "column", "encoder", mode="before")
         @classmethod
         def _accept_one_name(cls, value: object) -> object:
             """Read a lone name as a list of one."""
             return (value,) if isinstance(value, str) else value
+
+        @field_validator("unlabelled", mode="before")
+        @classmethod
+        def _accept_numbers(cls, value: object) -> object:
+            """Read a lone value as a list of one, and a number such as -1 as its text."""
+            return tuple(map(str, value if isinstance(value, list | tuple) else [value]))
 
     def __init__(self, **settings: Any) -> None:
         spec = self.Spec(**settings)
