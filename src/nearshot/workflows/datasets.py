@@ -11,6 +11,7 @@ from nearshot.data.blanks import blank_rows, find_columns_left_blank
 from nearshot.data.cells import fold_case
 from nearshot.data.matching import mask_new_rows
 from nearshot.data.table import Table
+from nearshot.data.target_cells import extract_labels
 from nearshot.model.options import Options
 from nearshot.model.training_set import Provenance, TrainingSet
 from nearshot.notices import Notice, notify
@@ -133,7 +134,11 @@ class LabelledDataset:
         is_from_suggest = has_picked_column(self.data.cells.frame)
         if not (target_columns and is_from_suggest) or is_filled_file(first_cells.frame):
             return False
-        label_masks = [~blank_rows(chunk.cells, target_columns) for chunk in queries]
+        unlabelled = self.model_options.unlabelled
+        label_tables = [
+            extract_labels(chunk.cells, target_columns, unlabelled) for chunk in queries
+        ]
+        label_masks = [~blank_rows(labels, target_columns) for labels in label_tables]
         if all(has_label.all() for has_label in label_masks):
             return False  # A fully labelled file is not the one that the sample was drawn from.
         for chunk, has_label in zip(queries, label_masks, strict=True):

@@ -12,7 +12,6 @@ from nearshot.data.cells import fold_case, format_cells
 from nearshot.data.codebook import Codebook
 from nearshot.data.dates import parse_date_order
 from nearshot.data.images import image_table
-from nearshot.data.label_sets import infer_label_set_format
 from nearshot.data.table import Table
 from nearshot.encoders.presets import parse_encoder_names
 from nearshot.errors import InputError
@@ -32,15 +31,22 @@ from nearshot.workflows.added_columns import (
 )
 from nearshot.workflows.codebook import read_codebook, report_unused_labels
 from nearshot.workflows.datasets import Dataset, LabelledDataset
-from nearshot.workflows.feature_columns import parse_column_kinds, select_features
+from nearshot.workflows.feature_columns import (
+    list_requested_columns,
+    parse_column_kinds,
+    select_features,
+)
 from nearshot.workflows.options import DataOptions
 from nearshot.workflows.target_columns import (
     add_missing_targets,
     check_multilabel_options,
+    choose_label_format,
     choose_task,
     no_target_error,
     prepare_target,
+    read_target,
 )
+from nearshot.workflows.unlabelled import check_not_classes
 
 
 def read_examples(
@@ -101,7 +107,9 @@ def read_like_examples(
     if len(target_columns) > 1 and set(map(fold_case, target_columns)) != examples_indicators:
         # This file has a column of 0 and 1 for each label, and the examples write theirs otherwise.
         check_multilabel_options(model_options.kind.task, target_columns, options.label_separator)
-        label_format = infer_label_set_format(data.cells, target_columns, separator=None)
+        label_format = choose_label_format(
+            data.cells, target_columns, options, model_options.kind.task, known=()
+        )
         model_options = replace(model_options, form=label_format)
     added_columns = set(find_non_feature_columns(data.cells.frame))
     unused_columns = added_columns - set(examples.example_features.columns)
@@ -241,6 +249,7 @@ def _build_labelled(
     `codebook` holds the classes that the user named. With `needs_labels`, raise an `InputError` if
     no row has a label.
     """
+    check_not_classes(options.unlabelled, codebook, Option("classes"))
     recipe = find_recipe(options.learner)
     pretrained = recipe.pretrained
     column_kinds = parse_column_kinds(data.cells, target_columns, options.column)
@@ -253,12 +262,13 @@ def _build_labelled(
             report_unused_labels(features, codebook)
     pretrained_task = pretrained.task if pretrained else None
     task = choose_task(data.cells, target_columns, options, pretrained_task)
+    known_labels = pretrained.coder.labels if pretrained and pretrained.coder else codebook
     model_options = Options(
         kind=find_target(task),
         recipe=recipe,
         encoder=parse_encoder_names(options.encoder),
         class_names=not options.no_class_names,
-        keep=options.keep,
+        keep=list_requested_columns(options, column_kinds),
         device=options.device,
         seed=resolve_seed(options.seed),
         cache=not options.no_cache,
@@ -267,9 +277,9 @@ def _build_labelled(
         classes=codebook,
         link=options.link,
         class_weight="balanced" if options.balanced else None,
-        form=infer_label_set_format(data.cells, target_columns, options.label_separator),
+        form=choose_label_format(data.cells, target_columns, options, task, known_labels),
+        unlabelled=options.unlabelled,
     )
-    known_labels = pretrained.coder.labels if pretrained and pretrained.coder else codebook
     return _read_labels(
         data,
         target_columns,
@@ -298,12 +308,8 @@ def _read_labels(
     if not target_columns:
         no_labels = np.array([], dtype=object)
         return LabelledDataset(data, target_columns, model_options, np.arange(0), no_labels)
-    y, has_label = model_options.kind.notation.read_column(
-        data.cells,
-        target_columns[0],
-        exact=exact_labels,
-        known=known_labels,
-        form=model_options.form,
+    y, has_label = read_target(
+        data.cells, target_columns, model_options, known_labels, exact_labels=exact_labels
     )
     if needs_labels and not has_label.any():
         raise InputError(
