@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearshot.data.output_columns import ACCEPTED, PREDICTION
+from nearshot.data.target_cells import mask_stand_ins
 from nearshot.errors import InputError
 from nearshot.files.catalogue import WRITERS, write_table
 from nearshot.labelling.finished import FinishedRows
@@ -122,7 +123,8 @@ def _fill_cells(
     target_column = table.columns[labelled.target_columns[0]]
     values = options.kind.notation.to_column(finished.values, target_column, options.form)
     values = finished.spread_over_rows(values).alias(PREDICTION)
-    if len(labelled.target_columns) == 1 and not is_kept.any():
+    has_stand_ins = mask_stand_ins(table, labelled.target_columns, options.unlabelled).any()
+    if len(labelled.target_columns) == 1 and not (is_kept.any() or has_stand_ins):
         # An empty column has no type to keep.
         cells = cells.with_columns(pl.lit(None).alias(labelled.target_name))
 

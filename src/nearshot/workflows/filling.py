@@ -10,8 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearshot.data.cells import fold_case, format_cells
-from nearshot.data.label_sets import INDICATOR_VALUES
+from nearshot.data.cells import format_cells
 from nearshot.data.lists import parse_bracketed_list
 from nearshot.data.output_columns import (
     PREDICTION,
@@ -19,11 +18,14 @@ from nearshot.data.output_columns import (
     is_output_column,
     with_source,
 )
+from nearshot.data.placeholders import LooksUnlabelled
 from nearshot.data.table import Table
+from nearshot.data.target_cells import extract_labels, mask_stand_ins
+from nearshot.data.tick_boxes import find_marks, to_tick_column
 from nearshot.errors import InputError
 from nearshot.evaluation.audit import KnownLabels
 from nearshot.model.options import Options
-from nearshot.notices import collect_notices
+from nearshot.notices import collect_notices, notify
 from nearshot.targets.notation import Array
 from nearshot.wording import Option, quote
 from nearshot.workflows.added_columns import is_filled_file
@@ -31,7 +33,7 @@ from nearshot.workflows.datasets import Dataset
 from nearshot.workflows.earlier_predictions import clear_unreviewed_predictions
 from nearshot.workflows.prediction_columns import IS_BLANK
 from nearshot.workflows.random_rows import mask_chosen_rows
-from nearshot.workflows.target_columns import DEFAULT_TARGET
+from nearshot.workflows.target_columns import DEFAULT_TARGET, read_target
 
 
 class RowValues(NamedTuple):
@@ -116,7 +118,11 @@ class TargetFiller:
         of `predictions`, emptied wherever a row is not predicted. `append_output_columns` joins the
         two.
         """
-        filled_cells = self._write_target(table, cells, rows.values, rows.is_kept)
+        # A row that gets no value keeps what stood for none, such as -1.
+        unlabelled = self.model_options.unlabelled
+        has_stand_in = mask_stand_ins(table, self._find_target_columns(table), unlabelled)
+        is_kept = rows.is_kept | (has_stand_in & ~rows.is_given & ~rows.is_predicted)
+        filled_cells = self._write_target(table, cells, rows.values, is_kept)
         return filled_cells, with_source(predictions, rows.is_given, rows.is_predicted)
 
     def _find_target_columns(self, table: Table) -> list[str]:
@@ -146,25 +152,29 @@ class TargetFiller:
     def _read_labels(
         self, table: Table, target_columns: list[str]
     ) -> tuple[Table, Array, NDArray[np.bool_]]:
-        """Read the labels that people gave a table's rows, without any notice.
+        """Read the labels that people gave a table's rows. Warn only of one that may mean none.
 
         Return three things: the table with its target emptied wherever it holds an earlier run's
         prediction that nobody changed or confirmed, each row's label, and a mask of the rows that
         have one.
         """
-        label_format = self.model_options.form
+        options = self.model_options
+        known = list(options.append_named_classes(self.y))
         # These labels are only copied to the output, or were reported on before.
-        with collect_notices():
+        with collect_notices() as notices:
             table = clear_unreviewed_predictions(
-                table, target_columns, label_format.separator, exact_labels=self.exact_labels
-            )
-            y, has_label = self.model_options.kind.notation.read_column(
                 table,
-                target_columns[0],
-                exact=self.exact_labels,
-                known=list(self.model_options.append_named_classes(self.y)),
-                form=label_format,
+                target_columns,
+                options.form,
+                options.unlabelled,
+                exact_labels=self.exact_labels,
             )
+            y, has_label = read_target(
+                table, target_columns, options, known, exact_labels=self.exact_labels
+            )
+        for notice in notices:
+            if isinstance(notice, LooksUnlabelled):
+                notify(notice)
         return table, y, has_label
 
     def _write_target(
@@ -201,28 +211,17 @@ class TargetFiller:
             known=list(self.model_options.append_named_classes(self.y)),
             form=label_format,
         )
-        no_and_yes = _infer_indicator_spellings([table.columns[name] for name in target_columns])
-        memberships = notation.memberships(label_sets, label_format.columns).astype(int)
-        empty_rows = np.flatnonzero(~has_value)
-        return [pl.Series(no_and_yes[column]).scatter(empty_rows, None) for column in memberships.T]
-
-
-def _infer_indicator_spellings(columns: list[pl.Series]) -> Array:
-    """Return the two values with which these columns write no and yes, in that order.
-
-    They are the numbers 0 and 1, unless a column of text has a word for yes, such as "x" or "TRUE".
-    With such a word and none for no, no is "0".
-    """
-    word_by_truth = {}
-    for column in columns:
-        if column.dtype != pl.String:
-            continue
-        for cell in sorted(set(format_cells(column))):
-            if cell.isalpha() and fold_case(cell) in INDICATOR_VALUES:
-                word_by_truth[INDICATOR_VALUES[fold_case(cell)]] = cell
-    if True not in word_by_truth:
-        return np.array([0, 1])
-    return np.array([word_by_truth.get(False, "0"), word_by_truth[True]])
+        labels = extract_labels(table, target_columns, self.model_options.unlabelled)
+        marks = find_marks(labels, target_columns, label_format.marks)
+        memberships = notation.memberships(label_sets, label_format.columns)
+        has_tick = memberships.sum(axis=1) > 0
+        columns = [
+            to_tick_column(is_ticked, has_tick, column_marks, table.columns[name].dtype)
+            for name, column_marks, is_ticked in zip(
+                target_columns, marks, memberships.T, strict=True
+            )
+        ]
+        return [column.scatter(np.flatnonzero(~has_value), None) for column in columns]
 
 
 def _merge_columns(

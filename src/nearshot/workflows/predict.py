@@ -28,7 +28,7 @@ from nearshot.files.container import is_container
 from nearshot.model.model import Model, fit
 from nearshot.notices import Notice, notify
 from nearshot.progress import progress_bar
-from nearshot.wording import Option, quote
+from nearshot.wording import Option
 from nearshot.workflows.added_columns import append_output_columns, is_filled_file
 from nearshot.workflows.aggregator import PredictionAggregator
 from nearshot.workflows.datasets import Dataset, LabelledDataset
@@ -39,6 +39,11 @@ from nearshot.workflows.prediction_columns import PredictedRows, predict_output_
 from nearshot.workflows.queries import QueryReader
 from nearshot.workflows.reading import read_examples, stream_dataset
 from nearshot.workflows.saved_models import open_model
+from nearshot.workflows.unlabelled import (
+    check_no_placeholder,
+    nothing_to_answer_error,
+    report_nothing_filled,
+)
 
 CELLS_AT_ONCE = 250_000
 """About how many cells of a file of queries are read as one chunk."""
@@ -134,6 +139,7 @@ class PredictionRun:
             else:
                 predicted = self._predict_from_examples(examples, queries, mapper)
             chunks, filler, known_labels = predicted
+            n_rows = n_labelled = 0
             for index, (data, predictions) in enumerate(chunks):
                 table = data.cells
                 self.origin = table.origin
@@ -145,10 +151,14 @@ class PredictionRun:
                     cells, predictions, known_labels = filler.fill_unlabelled(
                         data, cells, predictions
                     )
+                    n_rows += len(table)
+                    n_labelled += len(known_labels.y)
                     if queries not in (None, examples) and known_labels.is_chosen.any():
                         notify(CorrectionsOnlyKept(table.source))
                 new_columns = self.aggregator.count_and_trim(predictions, known_labels)
                 yield append_output_columns(cells, new_columns, protected=filler.target_columns)
+            if n_labelled == n_rows > 0:
+                report_nothing_filled(table, filler.target_columns, self.options.unlabelled)
 
     def finish(self) -> None:
         """Give the notices that needed all the predictions, and write any file of class shares."""
@@ -249,10 +259,9 @@ class PredictionRun:
         query_rows = labelled.unlabelled_rows
         has_other_output = self.fill or self.aggregator.shares_file
         if not len(query_rows) and (self.options.group or not has_other_output):
-            raise InputError(
-                f"{data.cells.source}: every row has a {quote(labelled.target_name)}, so there is "
-                "nothing to answer. Name a file of queries too, or score with `nearshot evaluate`."
-            )
+            raise nothing_to_answer_error(labelled)
+        if not len(query_rows) and self.fill:
+            check_no_placeholder(labelled)
         # The random sample also stands for the rows that were later singled out and labelled.
         audited_rows = np.concatenate([query_rows, labelled.example_rows[labelled.is_chosen]])
         return self._predict_in_memory(labelled, data, query_rows, audited_rows, mapper)
