@@ -99,7 +99,8 @@ def _find_text_columns(table: Table, options: DataOptions) -> list[str]:
     """
     unused_names = [*options.target, options.group, *options.ignore]
     unused_columns = {table.find_column(name) for name in unused_names if name}
-    names = [name for name in table.columns if name not in unused_columns][:_MAX_COLUMNS]
+    candidates = filter(None, map(table.find_column, options.use or table.columns))
+    names = [name for name in candidates if name not in unused_columns][:_MAX_COLUMNS]
     return [
         name
         for name in names
