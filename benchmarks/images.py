@@ -13,7 +13,7 @@ from benchmarks.common import OURS, by_set, embedding_baselines, wide
 from nearshot import InContextClassifier
 from nearshot.data.images import image_table
 from nearshot.encoders.catalogue import find_encoder
-from nearshot.files.images import label_by_subfolder, list_images
+from nearshot.files.folders import label_by_subfolder, list_images
 
 SETS = ("cifar100", "omniglot")
 

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from nearshot.data.images import open_image
-from nearshot.files.images import list_images
+from nearshot.files.folders import list_images
 
 PICTURE = np.kron([[0, 255, 128], [255, 255, 0]], np.ones((16, 16))).astype(np.uint8)
 

@@ -10,7 +10,7 @@ from PIL import Image
 from nearshot import InContextClassifier, NearshotError, NearshotNotice
 from nearshot.data import limits
 from nearshot.files.catalogue import read_chunks, write_table
-from nearshot.files.images import list_images
+from nearshot.files.folders import list_images
 from nearshot.targets.classes import ClassCoder
 
 from support import read_table

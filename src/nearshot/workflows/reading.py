@@ -17,7 +17,7 @@ from nearshot.encoders.presets import parse_encoder_names
 from nearshot.errors import InputError
 from nearshot.files.catalogue import STANDARD_STREAM, read_chunks
 from nearshot.files.container import is_container
-from nearshot.files.images import has_image_suffix, holds_images, list_images
+from nearshot.files.folders import has_image_suffix, holds_images, list_images
 from nearshot.files.parquet import list_parquet_files
 from nearshot.model.options import Options, resolve_seed
 from nearshot.model.recipes.catalogue import find_recipe

@@ -16,7 +16,7 @@ from nearshot.data.label_sets import DEFAULT_LABEL_SET_FORMAT, LabelSetFormat
 from nearshot.data.table import Table
 from nearshot.data.target_cells import extract_labels
 from nearshot.errors import InputError
-from nearshot.files.images import label_by_subfolder
+from nearshot.files.folders import label_by_subfolder
 from nearshot.model.options import Options
 from nearshot.notices import Notice, notify
 from nearshot.targets.catalogue import DEFAULT_TASK, find_target

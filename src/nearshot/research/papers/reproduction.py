@@ -13,7 +13,7 @@ from typing import Any
 
 from nearshot.errors import InputError
 from nearshot.files.atomic import make_folder, write_atomic
-from nearshot.files.images import list_images
+from nearshot.files.folders import list_images
 from nearshot.notices import Notice, Step, collect_notices, notify
 from nearshot.reports.figures import house_style, letter_panels, save_figure
 from nearshot.reports.pages import write_page

@@ -17,7 +17,7 @@ from nearshot.data.images import open_image
 from nearshot.encoders.catalogue import find_encoder
 from nearshot.encoders.encoder import scale_to_unit_length
 from nearshot.errors import InputError, NearshotError, import_extra
-from nearshot.files.images import label_by_subfolder, list_images
+from nearshot.files.folders import label_by_subfolder, list_images
 from nearshot.learners.heads import HeadSpec
 from nearshot.notices import Skipped, notify
 from nearshot.progress import progress_bar
