@@ -5,6 +5,7 @@ Pillow is an optional dependency, so it is imported only when an image is opened
 
 import hashlib
 import io
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
@@ -16,12 +17,15 @@ from numpy.typing import NDArray
 
 from nearshot.data import limits
 from nearshot.data.table import ImageSource, Table
-from nearshot.errors import InputError, import_extra
+from nearshot.errors import InputError, NearshotError, import_extra
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF")
+_HEIF_START = re.compile(rb"(?s).{4}ftyp(?:he[iv][cxms]|mif1|msf1)")
+"""The first bytes of a HEIF file, such as an iPhone's HEIC photo. They end with its brand."""
+_HEIF_START_BYTES = 12
 _MAX_ASPECT_RATIO = 16
 _PLACEHOLDER_SIZE = (32, 32)
 _TIFF_SAMPLE_FORMAT_TAG = 339
@@ -40,21 +44,21 @@ class BrokenImageError(InputError):
 def open_image(source: ImageSource) -> "Image":
     """Return an upright 8-bit RGB image, on white where it was transparent.
 
-    `source` is a PIL image, or a path or in-memory file in one of `_FORMATS`. A very thin image is
-    cropped to its middle. A file that cannot be decoded raises a `BrokenImageError`, and an image
-    with too many pixels an `InputError`.
+    `source` is a PIL image, or a path or in-memory file in HEIF or one of `_FORMATS`. A very thin
+    image is cropped to its middle. A file that cannot be decoded raises a `BrokenImageError`, and
+    an image with too many pixels an `InputError`.
     """
     pil = _import_pillow("Image")
     if not isinstance(source, Path | io.BytesIO):
         limits.IMAGE_PIXELS.check(source.width * source.height, "An image")
         return _to_upright_rgb(source)
     try:
-        with pil.open(source, formats=_FORMATS) as image:
+        with _open_undecoded(source) as image:
             limits.IMAGE_PIXELS.check(image.width * image.height, source)
             return _to_upright_rgb(image)
     except pil.DecompressionBombError as error:
         raise limits.IMAGE_PIXELS.error(source) from error
-    except InputError:
+    except NearshotError:
         raise
     except Exception as error:  # Each of Pillow's decoders fails in its own way.
         raise BrokenImageError(f"{source} cannot be read as an image ({error}).") from error
@@ -66,13 +70,30 @@ def count_pixels(file: io.BytesIO) -> int:
     The result is 0 if the header is unreadable or states more pixels than are allowed, since such a
     file is refused before any time is spent on decoding it.
     """
-    pil = _import_pillow("Image")
     try:
-        with pil.open(file, formats=_FORMATS) as image:
+        with _open_undecoded(file) as image:
             n_pixels = int(image.width * image.height)
     except Exception:  # Each of Pillow's decoders fails in its own way.
         return 0
     return n_pixels if n_pixels <= limits.IMAGE_PIXELS.maximum else 0
+
+
+def _open_undecoded(file: Path | io.BytesIO) -> "Image":
+    """Read an image file's header, and return the image with its pixels still to be decoded.
+
+    The file's content decides its format, since many a phone's photo named .jpg is really HEIF.
+    """
+    pil = _import_pillow("Image")
+    try:
+        return pil.open(file, formats=_FORMATS)
+    except pil.UnidentifiedImageError:
+        with file.open("rb") if isinstance(file, Path) else io.BytesIO(file.getvalue()) as stream:
+            if not _HEIF_START.match(stream.read(_HEIF_START_BYTES)):
+                raise
+            # The plugin is not registered, which would change how the caller's Pillow opens files.
+            heif = import_extra("pi_heif", extra="images", purpose="Reading HEIC photos")
+            stream.seek(0)
+            return heif.HeifImageFile(stream)  # This keeps its own copy of the bytes.
 
 
 def make_placeholder_image() -> "Image":
