@@ -55,6 +55,8 @@ EMPTY_CELLS = Limit(2_000_000, "empty cells in a sheet that is under 1% full")
 SHEET_CELLS = Limit(20_000_000, "cells in a sheet, counting empty ones up to the last")
 JSON_BYTES = Limit(2**29, "bytes in a JSON file that is not JSON Lines")
 JSON_DEPTH = Limit(32, "levels of nesting in JSON")
+FOLDER_FILES = Limit(1_000_000, "files in a folder, with its subfolders")
+TEXT_FILES_BYTES = Limit(2**29, "bytes in all its text files")
 
 # HTTP requests.
 BODY_BYTES = Limit(2**23, "bytes in a request")
