@@ -97,19 +97,24 @@ def _open_undecoded(file: Path | io.BytesIO) -> "Image":
 
 
 def make_placeholder_image() -> "Image":
-    """Return a small black image, for trying out an encoder."""
+    """Return a small black image, for trying out an encoder or to stand in for a blank row."""
     return _import_pillow("Image").new("RGB", _PLACEHOLDER_SIZE)
 
 
-def image_table(images: Sequence[ImageSource], source: str = "") -> Table:
+def image_table(images: Sequence["ImageSource | None"], source: str = "") -> Table:
     """Return a table with a row for each image, whose one cell is a digest of the image's content.
 
     The table's `images` maps the digests back to the images. `source` names the folder or file that
-    they came from, for messages.
+    they came from, for messages. None gives a blank row.
     """
-    digests = [_content_digest(image) for image in images]
+    digests = [None if image is None else _content_digest(image) for image in images]
+    by_digest = {
+        digest: image
+        for digest, image in zip(digests, images, strict=True)
+        if digest and image is not None
+    }
     frame = pl.DataFrame({"image": digests}, schema={"image": pl.String})
-    return Table(frame, "images", source, images=dict(zip(digests, images, strict=True)))
+    return Table(frame, "images", source, images=by_digest)
 
 
 def _content_digest(source: ImageSource) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -19,6 +20,7 @@ from nearshot.targets.notation import Array
 from nearshot.wording import Option
 from nearshot.workflows.added_columns import has_picked_column, is_filled_file
 from nearshot.workflows.random_rows import mask_chosen_rows, mask_drawn_rows, mask_random_rows
+from nearshot.workflows.row_files import PATH, RowFiles
 
 
 class ColumnsLeftBlank(Notice):
@@ -38,17 +40,37 @@ class Dataset:
     """The rows of an input in two forms: as the user gave them, and as the model sees them."""
 
     cells: Table
-    """All of the input's columns, which an output repeats. For a folder, the images' paths."""
+    """All of the input's columns, which an output repeats. For a folder, the files' paths."""
     features: Table
-    """The same rows, as the columns or images that a model may read."""
+    """The same rows, as the columns, texts or images that a model may read."""
+    files: RowFiles | None = None
+    """The file of each row, if the features are the contents of files."""
 
     def take(self, rows: NDArray[np.int64]) -> "Dataset":
         """Return a dataset of the rows at these positions, in that order."""
-        return Dataset(self.cells.take(rows), self.features.take(rows))
+        files = self.files and self.files.take(rows)
+        return Dataset(self.cells.take(rows), self.features.take(rows), files)
 
     def split(self, max_rows: int) -> list["Dataset"]:
         """Split the rows into consecutive batches of nearly equal size, of at most `max_rows`."""
-        return list(map(Dataset, self.cells.split(max_rows), self.features.split(max_rows)))
+        batches = []
+        tables = zip(self.cells.split(max_rows), self.features.split(max_rows), strict=True)
+        for cells, features in tables:
+            rows = np.arange(len(cells)) + cells.start - self.cells.start
+            batches.append(Dataset(cells, features, self.files and self.files.take(rows)))
+        return batches
+
+    @property
+    def has_named_features(self) -> bool:
+        """Return whether the features are the table's own columns, among which to select."""
+        return self.files is None and self.features.form == "named"
+
+    def locate_files(self, cells: pl.DataFrame, destination: Path | None) -> pl.DataFrame:
+        """Return these rows' `cells` to write, with paths that work from the folder `destination`.
+
+        With None, any paths are absolute. Rows that stand for no files are returned as they are.
+        """
+        return self.files.locate_in(cells, destination, self.cells.source) if self.files else cells
 
 
 @dataclass(frozen=True)
@@ -155,7 +177,7 @@ class LabelledDataset:
 
         Columns that are no features here, such as IDs, are no surprise in later files.
         """
-        if self.data.features.form == "images":
+        if not self.data.has_named_features:
             return self.data.features
         return self.data.cells.drop(self.target_columns)
 
@@ -189,7 +211,14 @@ class LabelledDataset:
         if not names:
             return self
         notify(ColumnsLeftBlank(self.data.cells.source, names, Option("keep", (names[0],))))
-        return replace(self, data=Dataset(self.data.cells, self.data.features.drop(names)))
+        return replace(self, data=replace(self.data, features=self.data.features.drop(names)))
+
+    def without_blank_files(self) -> "LabelledDataset":
+        """Return this dataset without the examples whose file is missing, broken or empty."""
+        if not self.data.files:
+            return self
+        has_content = ~blank_rows(self.example_features)
+        return replace(self, example_rows=self.example_rows[has_content], y=self.y[has_content])
 
     def to_training_set(self, unlabelled: Table | None = None) -> TrainingSet:
         """Return the examples as a `TrainingSet` to fit on, with where each is in the file.
@@ -206,7 +235,7 @@ class LabelledDataset:
         )
 
     def _build_provenance(self) -> Provenance:
-        """Return where each example is in the input: its row number, label, and any image path.
+        """Return where each example is in the input: its row number, label, and any file's path.
 
         Rows are numbered as people count them, from 1 below the header. For a workbook, the sheet's
         own row number is added. The result holds the target's name, and a frame with a row for each
@@ -219,6 +248,6 @@ class LabelledDataset:
         columns = {"row": self.example_rows + 1, "label": labels}
         if cells.origin.sheet is not None and cells.lines is not None:
             columns["sheet_row"] = cells.lines[self.example_rows]
-        if self.data.features.form == "images":
-            columns["path"] = cells.frame["path"][self.example_rows]
+        if self.data.files:
+            columns[PATH] = self.data.files.take(self.example_rows).to_column()
         return Provenance(self.target_name, pl.DataFrame(columns))

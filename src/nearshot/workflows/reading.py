@@ -1,4 +1,4 @@
-"""Reading a command's input, a table or a folder of images, as a dataset with its labels."""
+"""Reading a command's input, a table or a folder of files, as a dataset with its labels."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -6,26 +6,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 
-from nearshot.data.cells import fold_case, format_cells
+from nearshot.data.cells import fold_case
 from nearshot.data.codebook import Codebook
 from nearshot.data.dates import parse_date_order
-from nearshot.data.images import image_table
 from nearshot.data.table import Table
 from nearshot.encoders.presets import parse_encoder_names
 from nearshot.errors import InputError
 from nearshot.files.catalogue import STANDARD_STREAM, read_chunks
 from nearshot.files.container import is_container
-from nearshot.files.folders import has_image_suffix, holds_images, list_images
-from nearshot.files.parquet import list_parquet_files
+from nearshot.files.folders import is_folder_of_files
 from nearshot.model.options import Options, resolve_seed
 from nearshot.model.recipes.catalogue import find_recipe
 from nearshot.targets.catalogue import find_target
 from nearshot.wording import Option, format_list, quote
 from nearshot.workflows.added_columns import (
     find_non_feature_columns,
-    is_filled_file,
     match_displaced_columns,
     restore_output_names,
 )
@@ -37,7 +33,9 @@ from nearshot.workflows.feature_columns import (
     select_features,
 )
 from nearshot.workflows.options import DataOptions
+from nearshot.workflows.row_content import read_folder_rows, read_table_rows
 from nearshot.workflows.target_columns import (
+    DEFAULT_TARGET,
     add_missing_targets,
     check_multilabel_options,
     choose_label_format,
@@ -54,19 +52,18 @@ def read_examples(
 ) -> LabelledDataset:
     """Read a whole file or folder of examples, and work out its target, task and features.
 
-    Some rows must have a label, unless the input is a table and the user named the classes.
+    Some rows must have a label, unless the user named the classes and the rows are not images.
     `other_sheet` is a sheet of the same workbook that holds the rows to predict, and so cannot hold
     the examples.
     """
     codebook = read_codebook(options.classes, exact_labels=options.exact_labels)
-    data = _read_whole(path, options, other_sheet=other_sheet)
-    is_image_folder = data.features.form == "images" and path.is_dir()
-    data, target_columns = prepare_target(
-        path, data, options, needs_labels=is_image_folder or not codebook
-    )
+    data = _read_whole(path, options, _find_learner_columns(options), other_sheet=other_sheet)
+    needs_labels = data.features.form == "images" or not codebook
+    data, target_columns = prepare_target(data, options, needs_labels=needs_labels)
     if other_sheet:
         _check_separate_sheets(path, data.cells, other_sheet)
-    return _build_labelled(data, target_columns, options, codebook, needs_labels=not codebook)
+    labelled = _build_labelled(data, target_columns, options, codebook, needs_labels=not codebook)
+    return labelled.without_blank_files()
 
 
 def read_rows_to_label(path: Path, options: DataOptions) -> LabelledDataset:
@@ -77,12 +74,13 @@ def read_rows_to_label(path: Path, options: DataOptions) -> LabelledDataset:
     if options.group:
         raise InputError("Rows are picked for one model, so drop ", Option("group"), ".")
     codebook = read_codebook(options.classes, exact_labels=options.exact_labels)
-    data = _read_whole(path, options)
+    data = _read_whole(path, options, _find_learner_columns(options))
     if not len(data.cells):
         raise InputError(f"{data.cells.source} has no rows to label.")
-    if data.features.form != "images":
-        data = replace(data, cells=add_missing_targets(data.cells, options.target))
-    data, target_columns = prepare_target(path, data, options, needs_labels=False)
+    if not (data.files and data.files.folder):
+        targets = options.target or ((DEFAULT_TARGET,) if data.files else ())
+        data = replace(data, cells=add_missing_targets(data.cells, targets))
+    data, target_columns = prepare_target(data, options, needs_labels=False)
     if not target_columns:
         raise no_target_error(data.cells)
     labelled = _build_labelled(data, target_columns, options, codebook, needs_labels=False)
@@ -97,9 +95,9 @@ def read_like_examples(
     The result holds all the rows at `path`, with the labels of those that have one. Raise an
     `InputError` if none has.
     """
-    data = _read_whole(path, options, examples.data.cells.frame.columns)
+    data = _read_whole(path, options, examples.data.features, examples.data.cells.frame.columns)
     data, target_columns = prepare_target(
-        path, data, options, needs_labels=True, suggest_classes=False
+        data, options, needs_labels=True, suggest_classes=False
     )
     model_options = examples.model_options
     known_labels = list(model_options.append_named_classes(examples.y))
@@ -113,8 +111,9 @@ def read_like_examples(
         model_options = replace(model_options, form=label_format)
     added_columns = set(find_non_feature_columns(data.cells.frame))
     unused_columns = added_columns - set(examples.example_features.columns)
-    data = replace(data, features=data.features.drop([*target_columns, *unused_columns]))
-    return _read_labels(
+    if data.has_named_features:
+        data = replace(data, features=data.features.drop([*target_columns, *unused_columns]))
+    labelled = _read_labels(
         data,
         target_columns,
         model_options,
@@ -122,6 +121,7 @@ def read_like_examples(
         exact_labels=options.exact_labels,
         needs_labels=True,
     )
+    return labelled.without_blank_files()
 
 
 def stream_dataset(
@@ -130,28 +130,32 @@ def stream_dataset(
     expected_columns: Collection[str],
     cells_at_once: int | None,
     other_sheet: str | None = None,
+    like: Table | None = None,
 ) -> Iterator[Dataset]:
-    """Read a table or a folder of images, and yield its rows in consecutive chunks.
+    """Read a table or a folder of files, and yield its rows in consecutive chunks.
 
-    A table's features still hold all its columns, even the target.
+    A table's features still hold all its columns, even the target, unless they are its one text or
+    the files that it lists.
 
     Parameters
     ----------
     path
-        A file, a folder of Parquet files or of images, or `STANDARD_STREAM`.
+        A file, a folder of Parquet files, images or text files, or `STANDARD_STREAM`.
     options
         The user's options, which say how to read a table.
     expected_columns
         Names that the header is likely to hold, such as the examples' columns.
     cells_at_once
-        About how many cells each chunk holds. None, like a folder of images, gives a single chunk.
+        About how many cells each chunk holds. None, like a folder of files, gives a single chunk.
     other_sheet
         A sheet of the workbook that is used for something else, and so is not read by default.
+    like
+        The examples' features, if these rows are to be read as the examples were.
     """
     if is_container(path):
         raise InputError(f"{path} is a saved model or learner, not a table or a folder.")
-    if _is_image_folder(path):
-        yield _read_image_folder(path)
+    if is_folder_of_files(path):
+        yield read_folder_rows(path, options, like)
         return
     chunks = read_chunks(
         path,
@@ -162,64 +166,41 @@ def stream_dataset(
         sheet=options.sheet,
         raw=options.raw,
     )
-    for table in map(restore_output_names, chunks):
-        features = _read_listed_images(table)
-        if features is None:
-            features = match_displaced_columns(table, expected_columns)
-        yield Dataset(table, features)
+    datasets = (
+        Dataset(table, match_displaced_columns(table, expected_columns))
+        for table in map(restore_output_names, chunks)
+    )
+    yield from read_table_rows(datasets, path.parent, options, like)
 
 
 def _read_whole(
     path: Path,
     options: DataOptions,
+    like: Table | None,
     expected_columns: Sequence[str] = (),
     other_sheet: str | None = None,
 ) -> Dataset:
-    """Read all the rows of a table or a folder of images as one dataset.
+    """Read all the rows of a table or a folder of files as one dataset.
 
-    `expected_columns` are names that the header is likely to hold, besides the target's.
-    `other_sheet` is a sheet of the workbook not to read by default.
+    `like` holds features that the rows must match, if any. `expected_columns` are names that the
+    header is likely to hold, besides the target's. `other_sheet` is a sheet of the workbook not to
+    read by default.
     """
     expected_columns = [*options.target, *expected_columns]
     (data,) = stream_dataset(
-        path, options, expected_columns, cells_at_once=None, other_sheet=other_sheet
+        path, options, expected_columns, cells_at_once=None, other_sheet=other_sheet, like=like
     )
     return data
 
 
-def _is_image_folder(path: Path) -> bool:
-    """Return whether `path` is a folder to read as images, and not as a table of Parquet files."""
-    return path.is_dir() and (not list_parquet_files(path) or holds_images(path))
-
-
-def _read_image_folder(folder: Path) -> Dataset:
-    """Return a dataset with a row for each image in `folder`, whose only cell is its path."""
-    paths = list_images(folder)
-    cells = pl.DataFrame({"path": [str(path) for path in paths]})
-    return Dataset(Table(cells, source=str(folder)), image_table(paths, str(folder)))
-
-
-def _read_listed_images(table: Table) -> Table | None:
-    """Return the images that `table` lists, if it is an earlier output for a folder of images.
-
-    Such an output has predictions filled into its target and, apart from the columns that nearshot
-    adds, only that target and a column "path" of image files. The result is a table of features,
-    with the one column "image". Any other table gives None. Raise an `InputError` if one of the
-    images is missing.
-    """
-    if "path" not in table.columns or not is_filled_file(table.frame):
+def _find_learner_columns(options: DataOptions) -> Table | None:
+    """Return an empty table of the features that a pretrained learner reads, or None."""
+    fixed_columns = find_recipe(options.learner).fixed_columns
+    if not fixed_columns:
         return None
-    paths = list(map(Path, format_cells(table.columns["path"])))
-    other_columns = set(table.columns) - {*find_non_feature_columns(table.frame), "path"}
-    if len(other_columns) > 1 or not all(map(has_image_suffix, paths)):
-        return None
-    for path in paths:
-        if not path.is_file():
-            raise InputError(
-                f"{table.message_prefix}there is no image {path}. Run from the folder where it was "
-                "filled."
-            )
-    return image_table(paths, table.source)
+    table = fixed_columns.empty_table
+    used = {column.name for column in fixed_columns.featurizer.columns or ()}
+    return table.drop(set(table.columns) - used) if used else table
 
 
 def _check_separate_sheets(path: Path, examples: Table, other_sheet: str) -> None:
@@ -253,13 +234,15 @@ def _build_labelled(
     recipe = find_recipe(options.learner)
     pretrained = recipe.pretrained
     column_kinds = parse_column_kinds(data.cells, target_columns, options.column)
-    if data.features.form != "images":
+    if data.has_named_features:
         features = select_features(
             data.cells, target_columns, options, column_kinds, recipe.fixed_columns
         )
         data = replace(data, features=features)
         if not target_columns:
             report_unused_labels(features, codebook)
+    else:
+        column_kinds = {}  # The model reads none of the table's columns by name.
     pretrained_task = pretrained.task if pretrained else None
     task = choose_task(data.cells, target_columns, options, pretrained_task)
     known_labels = pretrained.coder.labels if pretrained and pretrained.coder else codebook

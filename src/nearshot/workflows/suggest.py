@@ -74,13 +74,14 @@ def suggest_rows(
     include_other_rows: bool,
     uniform_types: bool,
     at_random: bool = False,
+    output: Path | None = None,
 ) -> SuggestedRows:
     """Pick the unlabelled rows of a file that a person should label next, and return their table.
 
     Parameters
     ----------
     path
-        A table or a folder of images, which need have no labels yet.
+        A table or a folder of files, which need have no labels yet.
     options
         How to read the data and build the model.
     n
@@ -91,6 +92,8 @@ def suggest_rows(
         Whether each column must hold cells of a single type, as Parquet needs.
     at_random
         Whether to draw every row at random. Otherwise most are those that would teach the most.
+    output
+        The file that the table is for, from whose folder any paths in it must work.
     """
     check_batch_size(n, "random" if at_random else "number")
     labelled = read_rows_to_label(path, options)
@@ -110,6 +113,8 @@ def suggest_rows(
         notify(FewerRowsLeft(len(rows)))
 
     frame = cells.frame if uniform_types else cells.to_output_frame()
+    if output:
+        frame = labelled.data.locate_files(frame, output.parent)
     # An earlier prediction would sway the person, and a label that agreed with it would not count.
     # So the target is written as it was read, without those, and their columns are dropped.
     frame = frame.with_columns(cells.columns[name] for name in labelled.target_columns)
