@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearshot.data.cells import as_text, fold_case, format_cell
+from nearshot.data.cells import as_text, build_text_column, fold_case, format_cell
 from nearshot.data.label_set_inference import infer_label_set_format
 from nearshot.data.label_sets import DEFAULT_LABEL_SET_FORMAT, LabelSetFormat
 from nearshot.data.table import Table
@@ -30,7 +29,7 @@ from nearshot.workflows.options import DataOptions
 from nearshot.workflows.unlabelled import report_placeholder, report_unlabelled
 
 DEFAULT_TARGET = "label"
-"""The target's name for a folder of images or a filled file, if the user names no target."""
+"""The target's name for rows that are files, or for a filled file, if the user names no target."""
 _CLASSES_HINT = (" For text, it is enough to name the classes: ", Option("classes", "a,b,c"), ".")
 _MIN_TYPO_SIMILARITY = 0.75
 """How like a missing target a column's name must be, by difflib's ratio, to be suggested."""
@@ -49,7 +48,6 @@ class TargetAdded(Notice):
 
 
 def prepare_target(
-    path: Path,
     data: Dataset,
     options: DataOptions,
     *,
@@ -60,10 +58,8 @@ def prepare_target(
 
     Parameters
     ----------
-    path
-        Where the data came from. A folder's images are labelled by their subfolders.
     data
-        The rows, as they were read.
+        The rows, as they were read. A folder's files are labelled by their subfolders.
     options
         The user's options, which may name the target.
     needs_labels
@@ -79,11 +75,14 @@ def prepare_target(
         The names of the target's columns. It is empty if there is no target and none is needed.
     """
     cells = data.cells
-    is_image_folder = data.features.form == "images" and path.is_dir()
-    if is_image_folder:
-        name = _choose_image_target(options)
-        cells = _add_subfolder_labels(cells, path, name)
+    files = data.files
+    if files and files.folder:
+        name = _choose_folder_target(options, [*cells.columns, files.kind.column])
+        labels = label_by_subfolder(files.folder, list(filter(None, files.paths)), files.kind)
+        cells = replace(cells, cells=cells.frame.with_columns(build_text_column(name, labels)))
         target_columns: tuple[str, ...] = (name,)
+    elif files and not options.target and DEFAULT_TARGET in cells.columns:
+        target_columns = (DEFAULT_TARGET,)
     else:
         target_columns = _find_target_columns(cells, options.target, required=needs_labels)
     if not target_columns:
@@ -101,10 +100,10 @@ def prepare_target(
     report_unlabelled(cells, target_columns, options.unlabelled)
     labels = extract_labels(cells, target_columns, options.unlabelled)
     if needs_labels and not any(_has_values(labels, name) for name in target_columns):
-        remedy = (
-            "Put each class's images in a subfolder." if is_image_folder else "Label some rows."
-        )
-        hint = _CLASSES_HINT if suggest_classes and not is_image_folder else ()
+        remedy = "Label some rows."
+        if files and files.folder:
+            remedy = f"Put each class's {files.kind.noun}s in a subfolder."
+        hint = _CLASSES_HINT if suggest_classes and data.features.form != "images" else ()
         raise InputError(
             f"{cells.source} has no examples: no row has a {format_list(target_columns)}. {remedy}",
             *hint,
@@ -230,23 +229,17 @@ def _find_target_columns(
     return ()
 
 
-def _choose_image_target(options: DataOptions) -> str:
-    """Return the name of the column that is to hold the labels of a folder of images.
+def _choose_folder_target(options: DataOptions, reserved: Sequence[str]) -> str:
+    """Return the name of the column that is to hold the labels of a folder's files.
 
     It is the user's target, or else "label". Raise an `InputError` if the user gave several names,
-    or one that is empty or reserved ("path" and "image").
+    or one that is empty or `reserved`.
     """
     name, *other_names = options.target or [DEFAULT_TARGET]
-    if other_names or fold_case(name) in ("", "path", "image"):
-        rule = " takes one name for a folder of images, other than 'path' and 'image'."
+    if other_names or fold_case(name) in ("", *reserved):
+        rule = f" takes one name for a folder, other than {format_list(reserved)}."
         raise InputError(Option("target"), rule)
     return name
-
-
-def _add_subfolder_labels(table: Table, folder: Path, column: str) -> Table:
-    """Return a table of image paths with a new `column`: each one's top subfolder, or null."""
-    labels = label_by_subfolder(folder, [Path(path) for path in table.frame["path"]])
-    return replace(table, cells=table.frame.with_columns(pl.Series(column, labels, pl.String)))
 
 
 def _has_values(table: Table, column: str) -> bool:
