@@ -34,9 +34,9 @@ def predict(
     ----------
     examples
         A table (CSV, TSV, a workbook, Parquet, JSON, or - for standard input), a folder with a
-        subfolder of images for each class, or a model from `nearshot fit`.
+        subfolder of images or text files for each class, or a model from `nearshot fit`.
     queries
-        A table or a folder of images. Without it, the rows whose target is empty are answered.
+        A table or a folder of files. Without it, the rows whose target is empty are answered.
     output
         The file to write; its extension picks the format. The default is standard output.
     query_sheet

@@ -28,7 +28,7 @@ def suggest(
     Parameters
     ----------
     data
-        A table or a folder of images, with some labels or none.
+        A table or a folder of images or text files, with some labels or none.
     number
         How many rows to pick; the default is 20. One in five is drawn at random, to measure
         accuracy by.
@@ -59,7 +59,7 @@ def suggest(
     needs_uniform_types = output is not None and output.suffix.lower() == ".parquet"
     with silence_if(options.quiet):
         frame, origin, n_picked = suggest_rows(
-            data, options, n_rows, all_rows, needs_uniform_types, at_random
+            data, options, n_rows, all_rows, needs_uniform_types, at_random, output
         )
         if output:
             write_table([frame], output, raw=options.raw, origin=origin)

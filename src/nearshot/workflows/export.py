@@ -78,6 +78,7 @@ def export_rows(
     labelled = _with_chosen_kind(labelled, job)
     table = labelled.data.cells
     cells = table.frame if path.suffix == ".parquet" else table.to_output_frame()
+    cells = labelled.data.locate_files(cells, None)  # A browser may save the file anywhere.
     is_kept = _has_label_from_input(job, snapshot)
     labels = snapshot.y(labelled.model_options.kind)
     cells = _fill_cells(labelled, cells, finished, labels, is_kept, is_proved=is_proved)

@@ -38,6 +38,7 @@ from nearshot.workflows.options import DataOptions, open_mapper
 from nearshot.workflows.prediction_columns import PredictedRows, predict_output_columns
 from nearshot.workflows.queries import QueryReader
 from nearshot.workflows.reading import read_examples, stream_dataset
+from nearshot.workflows.row_files import locate_evidence
 from nearshot.workflows.saved_models import open_model
 from nearshot.workflows.unlabelled import (
     check_no_placeholder,
@@ -117,19 +118,28 @@ class PredictionRun:
         that have no label. A saved model needs `queries`.
         """
         is_parquet = output.suffix.lower() == ".parquet"
-        with closing(self.stream_frames(examples, queries, uniform_types=is_parquet)) as frames:
+        frames = self.stream_frames(
+            examples, queries, uniform_types=is_parquet, destination=output.parent
+        )
+        with closing(frames):
             first = next(frames)  # This sets `origin`.
             write_table(chain([first], frames), output, raw=self.options.raw, origin=self.origin)
 
     def stream_frames(
-        self, examples: Path, queries: Path | None, *, uniform_types: bool = False
+        self,
+        examples: Path,
+        queries: Path | None,
+        *,
+        uniform_types: bool = False,
+        destination: Path | None = None,
     ) -> Generator[pl.DataFrame, None, None]:
         """Predict the queries, and yield each chunk's own cells with the added columns beside them.
 
         `examples` is a table, a folder of images or a saved model. Without `queries`, they come
         from `query_sheet`, or else all the examples' rows are yielded, with predictions in those
         that have no label. A saved model needs `queries`. There is always at least one chunk, even
-        if it has no rows. With `uniform_types`, no column holds cells of several types.
+        if it has no rows. With `uniform_types`, no column holds cells of several types. Paths of
+        files are made to work from the folder `destination`, if there is one.
         """
         if self.query_sheet and not queries and not is_container(examples):
             queries = examples
@@ -144,6 +154,9 @@ class PredictionRun:
                 table = data.cells
                 self.origin = table.origin
                 cells = table.frame if uniform_types else table.to_output_frame()
+                if destination:
+                    cells = data.locate_files(cells, destination)
+                    predictions = locate_evidence(predictions, destination)
                 if index == 0 and is_filled_file(table.frame):
                     # Left beside new predictions, the old ones would pass for corrections.
                     self.fill = True
@@ -184,7 +197,7 @@ class PredictionRun:
             raise InputError(f"{model_path} is a saved model, so name a file of queries too.")
         self.aggregator.check_supported(model.options.kind, group=None)
         training_set = model.training_set
-        reader = self._open_queries(queries, training_set.table.frame.columns)
+        reader = self._open_queries(queries, Dataset(training_set.table, training_set.table))
         if self.adapt:
             data = reader.first_chunk
             unlabelled = data.features if len(data.cells) else None
@@ -225,7 +238,7 @@ class PredictionRun:
         Columns that the queries leave blank are left out of the fit. `mapper` works like `map`, and
         runs the batches here or on a cluster.
         """
-        reader = self._open_queries(queries, labelled.data.cells.frame.columns)
+        reader = self._open_queries(queries, labelled.data)
         data = reader.first_chunk
         # Sampling may read the whole file, so it waits until the first chunk gives cause.
         if labelled.find_blank_columns([data.features]):
@@ -338,14 +351,17 @@ class PredictionRun:
         """
         return self.adapt or bool(self.options.group)
 
-    def _open_queries(self, path: Path, example_columns: list[str]) -> QueryReader:
+    def _open_queries(self, path: Path, examples: Dataset) -> QueryReader:
         """Start reading the queries at `path`: in chunks, or as one if the fit needs them all.
 
-        `example_columns` are the names of the examples' columns, which the queries should have too.
+        They are read as the `examples` were, and should have the same columns.
         """
+        example_columns = examples.cells.frame.columns
         cells_at_once = None if self._fit_needs_queries else _cells_at_once(len(example_columns))
         options = replace(self.options, sheet=self.query_sheet or self.options.sheet)
-        read = partial(stream_dataset, path, options, example_columns, cells_at_once)
+        read = partial(
+            stream_dataset, path, options, example_columns, cells_at_once, like=examples.features
+        )
         can_read_again = path != STANDARD_STREAM and (path.is_file() or path.is_dir())
         return QueryReader(read, can_read_again=can_read_again)
 
