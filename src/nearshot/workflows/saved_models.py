@@ -48,10 +48,10 @@ def open_model(path: Path, options: DataOptions) -> tuple[Model, DataOptions]:
     if isinstance(model, PretrainedLearner):
         problem = f"{path} is a pretrained learner. Give it examples, and pass it as "
         raise InputError(problem, Option("learner"), ".")
-    # For a model of bare texts or images, `use` only says which column of a file holds them.
+    # For a model of bare texts or images, `use` and `ignore` only say which column holds them.
     reads_one_column = model.training_set.table.form in ("texts", "images")
     for name in _FIT_ONLY_OPTIONS:
-        if name == "use" and reads_one_column:
+        if name in ("use", "ignore") and reads_one_column:
             continue
         default = getattr(DataOptions, name)
         if getattr(options, name) != default:
