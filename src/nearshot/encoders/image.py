@@ -6,7 +6,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from nearshot.data.images import open_image
+from nearshot.data.images import make_placeholder_image, open_image
 from nearshot.encoders.encoder import (
     LOADING_LOCK,
     Encoder,
@@ -127,7 +127,8 @@ class ImageEncoder(Encoder):
         """
         n_kept = reading.pipeline.truncate_dim if reading.pipeline else None
         for index, image in enumerate(items):
-            embedding = _pooled_output(self._run(image)).numpy()
+            # A row with no image comes as "", and its vector decides nothing.
+            embedding = _pooled_output(self._run(image or make_placeholder_image())).numpy()
             yield index, scale_to_unit_length(embedding[:n_kept])
 
     def _run(self, image: Any, **options: bool) -> Any:

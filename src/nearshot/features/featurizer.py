@@ -148,11 +148,11 @@ class Featurizer:
         _read_plain_features(self.columns, self._select_columns(rows))
 
     def mask_blank_rows(self, rows: Table) -> NDArray[np.bool_] | None:
-        """Return a mask of the rows whose every cell is blank text, or None if no row is blank.
+        """Return a mask of the rows with no text and no image, or None if no row is blank.
 
-        The result is always None if the featurizer has a column that is not text.
+        The result is always None if the featurizer has a column of any other kind.
         """
-        if not self.columns or any(column.kind != "text" for column in self.columns):
+        if not self.columns or len(_encoded_columns(self.columns)) < len(self.columns):
             return None
         columns = self._select_columns(rows).columns.values()
         row_texts = zip(*map(format_cells, columns), strict=True)

@@ -165,8 +165,9 @@ def _outputs_of_lone_words(model: Model, words: list[str]) -> Tensor:
 def _remove_regions(table: Table) -> Iterator[Variants]:
     """Yield batches of variants of a table's images, each with one region greyed out."""
     digests = table.frame.to_series().to_list()
-    for start in range(0, len(digests), _IMAGES_AT_ONCE):
-        rows = range(start, min(start + _IMAGES_AT_ONCE, len(digests)))
+    rows_with_images = [row for row, digest in enumerate(digests) if digest]
+    for start in range(0, len(rows_with_images), _IMAGES_AT_ONCE):
+        rows = rows_with_images[start : start + _IMAGES_AT_ONCE]
         greyed_images = []
         for row in rows:
             check_cancelled()

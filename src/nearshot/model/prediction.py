@@ -31,12 +31,13 @@ _Result = TypeVar("_Result")
 
 
 class BlankRows(Notice):
-    """Some queries have no text, where the model reads nothing else."""
+    """Some queries have no text or image, where the model reads nothing else."""
 
     source: str
     rows: int
+    content: str = "text"
     says = (
-        "{source:prefix}no text in {rows:#row}. Such a row stays empty in a filled file, and "
+        "{source:prefix}no {content} in {rows:#row}. Such a row stays empty in a filled file, and "
         "counts in no share. Elsewhere its answer is only what is usual among the examples."
     )
 
@@ -362,7 +363,7 @@ def predict_in_strips(
         strip_results = parallel_map(question, prediction.split(n_strips), operations)
         results += collect_with_progress("Answering", strip_results, n_strips)
     if n_blank:
-        notify(BlankRows(table.source, n_blank))
+        notify(BlankRows(table.source, n_blank, "image" if table.form == "images" else "text"))
     return results
 
 

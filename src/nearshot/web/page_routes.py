@@ -264,6 +264,8 @@ def get_image(
     if table.form != "images":
         raise HTTPException(404, "There are no images.")
     _require_row(views, row)
+    if views.job.pool.is_blank[row]:
+        raise HTTPException(404, "This row has no image.")
     image = open_image(table.images[table.frame[row, 0]])
     image.thumbnail((side, side))
     jpeg = io.BytesIO()

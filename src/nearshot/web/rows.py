@@ -44,7 +44,6 @@ def describe_rows(job: Job, rows: list[int], *, in_full: bool = False) -> list[R
     max_characters = None if in_full else EXCERPT_CHARACTERS
     texts = {name: format_cells(table.columns[name]) for name in names[:max_columns]}
 
-    is_image = job.pool.table.form == "images"
     described = []
     for index, row in enumerate(rows):
         cells = [
@@ -53,6 +52,7 @@ def describe_rows(job: Job, rows: list[int], *, in_full: bool = False) -> list[R
         ]
         with job.lock:  # An entry is missing for a moment while it is being replaced.
             entry = job.store.entry(row)
+        is_image = job.pool.table.form == "images" and not job.pool.is_blank[row]
         described.append(Row(**dict(describe_entry(row, entry)), fields=cells, image=is_image))
     return described
 
