@@ -1,4 +1,4 @@
-"""The command `nearshot label`, which serves the labelling page for a table or for images."""
+"""The command `nearshot label`, which serves the labelling page for a table or a folder."""
 
 import gc
 import os
@@ -32,7 +32,7 @@ def label(
     Parameters
     ----------
     data
-        A table or a folder of images, with some labels or none. It is never changed.
+        A table or a folder of images or text files, with some labels or none. It is never changed.
     accuracy
         The share of the finished file that must be right. The default is the one that you last
         chose for this file, or else 0.9. The page can change it.

@@ -16,6 +16,7 @@ import polars as pl
 from matplotlib.axes import Axes
 
 from nearshot.core.scores import Score, score_proportion
+from nearshot.data.file_names import IMAGE_SUFFIXES
 from nearshot.data.images import open_image
 from nearshot.data.output_columns import CONFIDENCE
 from nearshot.evaluation.cross_validation import OWN_METHOD, OutOfFold
@@ -284,7 +285,8 @@ def _build_suspect_rows(results: OutOfFold, displayed: pl.DataFrame) -> list[dic
         example = displayed.row(int(results.positions[index]), named=True)
         path = Path(example.get("path") or "")
         # A saved model's images may have moved.
-        thumbnail = _render_thumbnail(path) if path.is_file() else None
+        is_image = path.suffix.lower() in IMAGE_SUFFIXES and path.is_file()
+        thumbnail = _render_thumbnail(path) if is_image else None
         table_rows.append(example | cells | {"thumbnail": thumbnail})
     return table_rows
 

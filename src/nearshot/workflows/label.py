@@ -26,6 +26,7 @@ from nearshot.workflows.nearby_labels import report_nearby_labels
 from nearshot.workflows.options import DataOptions
 from nearshot.workflows.random_rows import mask_drawn_rows
 from nearshot.workflows.reading import read_rows_to_label
+from nearshot.workflows.row_files import EXCERPT
 from nearshot.workflows.target_columns import DEFAULT_TARGET
 
 _MAX_TARGET_LENGTH = 60
@@ -62,7 +63,7 @@ def open_job(
         if label_file is None:
             label_file = stack.enter_context(closing(LabelFile(label_path)))
         label_file.database.keep_private()
-        # A folder's own time does not show when a photo moved between its subfolders.
+        # A folder's own time does not show when a file moved between its subfolders.
         modified_time = input_path.stat().st_mtime if input_path.is_file() else math.inf
         job = _build_job(label_file, labelled, pool, modified_time)
         if label_path == default_label_path(input_path, options):
@@ -220,6 +221,10 @@ def _build_job(
     features = labelled.data.features
     hidden_columns = {*labelled.target_columns, *find_non_feature_columns(cells.frame)}
     visible_cells = cells.drop(hidden_columns - set(features.columns))
+    if labelled.data.files and features.form != "images":
+        # The page shows a file's whole text, which the cells do not hold.
+        frame = visible_cells.frame.drop(EXCERPT, strict=False).with_columns(features.frame)
+        visible_cells = replace(visible_cells, cells=frame)
     entries = _build_input_entries(labelled)
     codebook = (
         dict.fromkeys(labelled.model_options.form.columns, "") | labelled.model_options.classes

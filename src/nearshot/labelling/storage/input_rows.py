@@ -36,7 +36,8 @@ class InputRows:
         since 1970.
         """
         self.modified_time = modified_time
-        self.are_images = features.form == "images"
+        self.are_known_by_content = features.form in ("images", "texts")
+        """Whether each row is one image or text, which is the same row under any file's name."""
         self.cells = Table(cells.frame.with_columns(features.frame), origin=cells.origin)
         self.feature_columns: KeyColumns = tuple(features.columns)
         """The names of the columns that are given to the model."""
@@ -53,9 +54,9 @@ class InputRows:
     def ids(self) -> list[str]:
         """Return the names of the columns that look like IDs of the rows.
 
-        Images have none, since an image is known by its content.
+        Rows that are known by their content have none.
         """
-        if self.are_images:
+        if self.are_known_by_content:
             return []
         return [name for name in self.cells.columns if is_id_column(self.cells, name)]
 
@@ -64,13 +65,13 @@ class InputRows:
         """Return, for each set of columns that may identify rows, a mask of the rows unique in it.
 
         The sets are each column of IDs alone, each of a few columns whose values seldom repeat, and
-        all the features together. Images have only the last.
+        all the features together. Rows that are known by their content have only the last.
         """
         is_unique = {name: readings[0].is_unique() for name, readings in self.readings.items()}
         distinctive = [name for name, mask in is_unique.items() if self.is_mostly_unique(mask)]
         single_columns = [*self.ids, *distinctive[:_MAX_DISTINCTIVE_COLUMNS]]
         by_key: dict[KeyColumns, pl.Series] = {}
-        if not self.are_images:
+        if not self.are_known_by_content:
             by_key = {(name,): is_unique[name] for name in single_columns}
         by_key[self.feature_columns] = self.select_standardised(self.feature_columns).is_unique()
         return by_key

@@ -44,8 +44,9 @@ def match_stored_rows(
         if not comparison.has_lost_cells:
             all_columns = list(comparison.pairs)
             matched |= find_unchanged_rows(comparison, all_columns, input_labels, matched)
-        if input_rows.are_images and set(input_rows.feature_columns) <= set(comparison.pairs):
-            # An image that was moved or renamed has another path, but the same content.
+        has_content = set(input_rows.feature_columns) <= set(comparison.pairs)
+        if input_rows.are_known_by_content and has_content:
+            # A file that was moved or renamed has another path, but the same content.
             matched |= find_unchanged_rows(
                 comparison, input_rows.feature_columns, input_labels, matched
             )
