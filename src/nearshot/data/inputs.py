@@ -10,6 +10,7 @@ import numbers
 import sys
 from collections.abc import Iterable, KeysView, Mapping, Sequence, Set, Sized
 from decimal import Decimal
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ from nearshot.data.cells import (
     replace_surrogates,
     to_json_text,
 )
+from nearshot.data.file_names import TEXT_SUFFIXES
 from nearshot.data.images import image_table
 from nearshot.data.table import (
     Table,
@@ -272,6 +274,8 @@ def _table_from_cells(cells: Sequence[Any]) -> Table:
     A flat sequence of numbers is refused, with scikit-learn's advice to reshape it.
     """
     if _is_image_list(cells):
+        if all(isinstance(cell, Path) and cell.suffix.lower() in TEXT_SUFFIXES for cell in cells):
+            raise InputError("A path is read as an image. Pass texts as strings: path.read_text().")
         return image_table(cells)
     if any(isinstance(cell, str) for cell in cells) or all(map(is_empty, cells)):
         column = _build_column("text", cells)
@@ -286,6 +290,7 @@ def _table_from_columns(cells_by_name: Mapping[Any, Any], like: Table | None) ->
 
     Columns called 0, 1, 2 and so on count as unnamed. `like` is the table of training examples, if
     there is one yet. A named column that it lacks is not needed, so is replaced by nulls unchecked.
+    A sole column of paths or PIL images is a list of images.
     """
     names = [
         replace_surrogates(str(name)) or f"column_{position}"
@@ -300,6 +305,11 @@ def _table_from_columns(cells_by_name: Mapping[Any, Any], like: Table | None) ->
         raise InputError(
             "X must hold a list for each column, all of one length, or a list of rows."
         )
+
+    if len(names) == 1:
+        (cells,) = sequences
+        if _is_image_list(list(islice(cells, 1))):
+            return _table_from_cells(list(cells))
 
     is_named = names != [str(position) for position in range(len(names))]
     if is_named and like is not None and like.form == "named":
@@ -341,6 +351,11 @@ def _build_column(name: str, cells: Sequence[Any]) -> pl.Series:
     """
     cells = list(map(_simplify_cell, cells))
     for row, cell in enumerate(cells):
+        if isinstance(cell, Path):
+            raise CellTypeError(
+                f"Row {row}, column {quote(name)} holds a path. To classify images, pass a list "
+                "with a path or a PIL image for every row, and no other column."
+            )
         if not isinstance(cell, _CELL_TYPES) and type(cell).__name__ != "NAType":
             raise CellTypeError(
                 f"Row {row}, column {quote(name)} holds a {type(cell).__name__}, but each cell of "

@@ -40,8 +40,12 @@ def align_columns(table: Table, examples: Table, model_name: str = "the model") 
     if table.form == examples.form == "named":
         return table
     if (table.form == "images") != (examples.form == "images"):
+        if table.source:
+            remedy = "Images come in a folder, or in a table with a column of their paths."
+        else:
+            remedy = "Pass images as a list of pathlib.Path objects or PIL images, not as strings."
         raise InputError(
-            f"{table.message_prefix}examples and queries must both be images, or neither."
+            f"{table.message_prefix}examples and queries must both be images, or neither. {remedy}"
         )
     # Even unnamed examples have default names, such as "text", which a file may use.
     can_match_names = table.form == "named" and examples.matrix is None

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearshot.data.codebook import build_codebook
 from nearshot.data.dates import parse_date_order
+from nearshot.data.file_names import check_image_names
 from nearshot.data.inputs import as_table, as_vector
 from nearshot.data.label_sets import LabelSetFormat
 from nearshot.data.matching import align_columns
@@ -116,6 +117,7 @@ class InContextEstimator(BaseEstimator):
             table = self._build_empty_examples(X, unlabelled)
         else:
             table = self._convert_to_table(X)
+            check_image_names(table, [*options.keep, *options.columns])
             unlabelled = self._convert_to_table(unlabeled, like=table) if has_unlabelled else None
         y = _validate_target(y, options, n_rows=len(table))
         self._model = fit(options, TrainingSet(table, y, unlabelled))
@@ -293,7 +295,9 @@ class InContextEstimator(BaseEstimator):
         """
         check_batch_size(n)
         if not self.__sklearn_is_fitted__():
-            return suggest_first(self._convert_to_table(X), self._build_options(), n)
+            table, options = self._convert_to_table(X), self._build_options()
+            check_image_names(table, [*options.keep, *options.columns])
+            return suggest_first(table, options, n)
         model = self._model
         return suggest_next(self._align_with_examples(X, model), model, n)
 

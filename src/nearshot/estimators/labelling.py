@@ -17,6 +17,7 @@ import polars as pl
 from nearshot.data.cells import format_cell
 from nearshot.data.codebook import build_codebook
 from nearshot.data.dates import parse_date_order
+from nearshot.data.file_names import check_image_names
 from nearshot.data.inputs import as_table
 from nearshot.data.output_columns import CONFIDENCE, with_source
 from nearshot.data.table import Table
@@ -456,6 +457,7 @@ def _build_pool(table: Table, options: Options) -> Pool:
     for name in options.classes:
         options.kind.notation.check_class_name(name)
     options.kind.notation.check_class_count(len(options.classes), "classes")
+    check_image_names(table, [*options.keep, *options.columns])
     if table.form == "named":
         names = list(table.columns)
         required = {table.require_column(name) for name in [*options.keep, *options.columns]}
