@@ -30,7 +30,7 @@ def evaluate(
     Parameters
     ----------
     examples
-        A labelled table, a folder with a subfolder of images for each class, or a saved model.
+        A labelled table, a folder with a subfolder of files for each class, or a saved model.
     test
         Labelled rows to score on. Without it, the examples are cross-validated.
     test_sheet

@@ -21,7 +21,7 @@ def fit(
     Parameters
     ----------
     examples
-        A labelled table, a folder with a subfolder of images for each class, or a saved model.
+        A labelled table, a folder with a subfolder of files for each class, or a saved model.
     output
         The file to save the model in, such as model.nearshot.
     add

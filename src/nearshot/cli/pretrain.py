@@ -21,7 +21,7 @@ def pretrain(
     Parameters
     ----------
     data
-        A labelled table, or a folder with a subfolder of images for each class.
+        A labelled table, or a folder with a subfolder of files for each class.
     output
         The file to save the learner in, such as learner.nearshot.
     """

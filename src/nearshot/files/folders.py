@@ -20,7 +20,7 @@ _SYSTEM_FILE_NAMES = ("__MACOSX", "Thumbs.db", "desktop.ini")
 _DESCRIPTION_NAME = re.compile(r"(?i)(?:read_?me|licen[cs]e)(?:\..*)?")
 """The name of a file that describes the folder that it lies in, such as README.md."""
 _MIN_MAJORITY = 2
-"""A folder is of one kind if it has at least this many times as many files of it as of the other."""
+"""A folder is of the kind whose files are at least this many times as many as the other kind's."""
 
 
 class EmptyFolders(Notice):

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from nearshot.data.cells import column_from_cells
 from nearshot.data.dates import parse_date_order
+from nearshot.data.file_names import check_image_names
 from nearshot.data.inputs import as_table, as_vector
 from nearshot.data.table import Table, read_group_names
 from nearshot.encoders.presets import parse_encoder_names
@@ -153,6 +154,7 @@ def pretrain(
         dates=dates,
         link=link,
     )
+    check_image_names(table, [*options.keep, *options.columns])
     group_names = None if groups is None else _parse_groups(groups, len(table))
     training_set = TrainingSet(table, kind.notation.validate(y))
     learner = pretrain_learner(options, training_set, group_names, table)

@@ -70,7 +70,7 @@ class Evaluation:
     Parameters
     ----------
     examples
-        A table, a folder of images, or a saved model.
+        A table, a folder of files, or a saved model.
     test
         Labelled rows to score on. Without them, the examples are cross-validated.
     folds

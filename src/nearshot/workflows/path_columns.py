@@ -21,7 +21,7 @@ from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.features.ids import drop_id_columns
 from nearshot.features.kinds import infer_column_kind
-from nearshot.files.file_kinds import FILE_KINDS, IMAGES, TEXTS, FileKind, is_file
+from nearshot.files.file_kinds import IMAGES, TEXTS, FileKind, is_file
 from nearshot.notices import ColumnNotice, Notice, collect_notices, notify
 from nearshot.wording import Option, format_list, quote
 from nearshot.workflows.datasets import Dataset
@@ -129,22 +129,28 @@ class PathColumn(NamedTuple):
 
 
 def choose_path_column(
-    table: Table, folder: Path, usable: Sequence[str], declared: Sequence[str]
+    table: Table,
+    folder: Path,
+    usable: Sequence[str],
+    declared: Sequence[str],
+    kinds: Sequence[FileKind],
 ) -> PathColumn | None:
     """Return the column whose files are the rows' content, or None to read the table as it is.
 
     A model reads either files or columns. The files are chosen if no other column could be a
     feature, or if most rows have one and no other column is prose. A notice says what was passed
     over. `folder` holds the table. `usable` are the columns that may be features, of which the user
-    has `declared` some to be ordinary ones.
+    has `declared` some to be ordinary ones. Only files of these `kinds` are looked for.
     """
     undeclared = [name for name in usable if name not in declared]
-    columns = _find_path_columns(table, folder, undeclared, FILE_KINDS)
+    columns = _find_path_columns(table, folder, undeclared, kinds)
     if not columns:
         return None
     best = max(columns, key=lambda column: column.n_found)
     noun = best.kind.noun
-    not_features = {column.name for column in columns} | ({EXCERPT} if best.kind is TEXTS else set())
+    not_features = {column.name for column in columns} | (
+        {EXCERPT} if best.kind is TEXTS else set()
+    )
     others = _find_informative(table, [name for name in usable if name not in not_features])
     use_files = Option("use", (best.name,))
     if any(_is_prose(table, name) for name in others):
@@ -279,7 +285,10 @@ def _is_prose(table: Table, name: str) -> bool:
     if texts.str.count_matches(_WORD).sum() < _MIN_PROSE_WORDS * len(texts):
         return False
     with collect_notices():
-        return infer_column_kind(Table(texts.to_frame()), name, alone=False, encode_text=True) == "text"
+        return (
+            infer_column_kind(Table(texts.to_frame()), name, alone=False, encode_text=True)
+            == "text"
+        )
 
 
 def _estimate_share_with_files(table: Table, column: PathColumn) -> float:

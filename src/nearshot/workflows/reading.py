@@ -96,9 +96,7 @@ def read_like_examples(
     `InputError` if none has.
     """
     data = _read_whole(path, options, examples.data.features, examples.data.cells.frame.columns)
-    data, target_columns = prepare_target(
-        data, options, needs_labels=True, suggest_classes=False
-    )
+    data, target_columns = prepare_target(data, options, needs_labels=True, suggest_classes=False)
     model_options = examples.model_options
     known_labels = list(model_options.append_named_classes(examples.y))
     examples_indicators = {fold_case(str(name)) for name in model_options.form.columns}

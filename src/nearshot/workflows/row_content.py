@@ -16,7 +16,7 @@ from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.features.ids import drop_id_columns
 from nearshot.features.schema import ColumnOverrides, infer_text_columns
-from nearshot.files.file_kinds import FILE_KINDS, IMAGES, TEXTS
+from nearshot.files.file_kinds import FILE_KINDS, IMAGES, TEXTS, FileKind
 from nearshot.files.folders import read_folder
 from nearshot.notices import ColumnNotice, collect_notices, notify
 from nearshot.wording import Option, format_list
@@ -93,13 +93,17 @@ def _choose_files(
 ) -> PathColumn | None:
     """Return the column whose files are to be read, or None if the model reads the table itself."""
     usable = _list_usable_columns(table, options)
-    if like is not None and like.form == "images":
-        return choose_image_column(table, folder, usable)
-    if like is not None and (like.form == "array" or set(usable) & set(map(table.find_column, like.columns))):
-        return None
+    kinds: Sequence[FileKind] = FILE_KINDS
+    if like is not None:
+        if like.form == "images":
+            return choose_image_column(table, folder, usable)
+        has_examples_columns = set(usable) & set(map(table.find_column, like.columns))
+        if like.form == "array" or has_examples_columns:
+            return None
+        kinds = [TEXTS]
     names = [*options.keep, *(setting.rpartition("=")[0] for setting in options.column)]
     declared = list(filter(None, map(table.find_column, names)))
-    return choose_path_column(table, folder, usable, declared)
+    return choose_path_column(table, folder, usable, declared, kinds)
 
 
 def _list_usable_columns(table: Table, options: DataOptions) -> list[str]:
@@ -139,7 +143,7 @@ def _choose_text_column(table: Table, options: DataOptions) -> str | None:
 
 
 def _name_like(features: Table, like: Table | None) -> Table:
-    """Return the texts of files under the name of the examples' one column. Others stay as they are.
+    """Return files' texts under the name of the examples' one column, and images as they are.
 
     Raise an `InputError` if the examples have several columns that a model would read.
     """
