@@ -138,6 +138,16 @@ def test_texts_read_alike_however_they_were_saved():
     assert "2 broken text files: 'binary.txt', 'gone.txt'" in str(notices[1])
 
 
+def test_empty_files_are_rows_but_not_examples():
+    write_files("notes", {"food/0.txt": " \n"})
+    with pytest.raises(InputError, match="every labelled row is missing or empty"):
+        read_examples(Path("notes"), DataOptions())
+    with collect_notices() as notices:
+        labelled = read_examples(write_files("notes", NOTES), DataOptions())
+    assert (len(labelled.data.cells), len(labelled.y)) == (7, 4)
+    assert "leaving out 1 labelled row" in str(notices[-1])
+
+
 @pytest.mark.parametrize("limit", ["CELL_LENGTH", "FOLDER_FILES", "TEXT_FILES_BYTES"])
 def test_a_folder_past_a_limit_is_refused(monkeypatch, limit):
     monkeypatch.setattr(limits, limit, limits.Limit(5, "things"))

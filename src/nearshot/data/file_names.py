@@ -1,5 +1,6 @@
 """Recognising cells that name image files or text files. No file is opened here."""
 
+import re
 from collections.abc import Collection
 
 import polars as pl
@@ -15,8 +16,10 @@ IMAGE_SUFFIXES = (
 )
 TEXT_SUFFIXES = (".markdown", ".md", ".txt")
 
-_SAMPLE_CELLS = 1000
-"""How many of a column's filled cells are looked at."""
+_SAMPLE_CELLS = 50
+"""How many of a column's filled cells are looked at, evenly spaced."""
+_MAX_PATH_LENGTH = 4096
+"""Linux's limit. A longer cell is not worth searching."""
 _PASS_PATHS = "To classify the images, pass a list of pathlib.Path objects"
 
 
@@ -33,15 +36,18 @@ def find_name_columns(table: Table, suffixes: Collection[str]) -> list[str]:
     """Return the columns in which most filled cells are paths or URLs with one of `suffixes`."""
     suffix = rf"\.(?:{'|'.join(suffix.removeprefix('.') for suffix in suffixes)})"
     # Windows puts a copied path in quotes, and a URL may go on after the file's name.
-    pattern = rf'(?i)^[^\n]+{suffix}"?$|^https?://\S+{suffix}\?\S*$'
+    pattern = re.compile(rf'(?i).+{suffix}"?|https?://[^\s?]+{suffix}\?\S*')
     names = []
     for name, column in table.columns.items():
         if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
             continue
-        if table.parse_bare_numbers(name) is not None:
-            continue  # This is much quicker for a wide table of numbers.
-        cells = column.drop_nulls().head(_SAMPLE_CELLS).cast(pl.String).str.strip_chars()
-        if 2 * cells.str.contains(pattern).sum() > (cells != "").sum():
+        filled = column.drop_nulls()
+        texts = filled.gather_every(max(1, len(filled) // _SAMPLE_CELLS)).to_list()
+        cells = list(filter(None, map(str.strip, texts)))
+        matches = [
+            cell for cell in cells if len(cell) <= _MAX_PATH_LENGTH and pattern.fullmatch(cell)
+        ]
+        if 2 * len(matches) > len(cells):
             names.append(name)
     return names
 

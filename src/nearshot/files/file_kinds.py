@@ -41,6 +41,8 @@ class FileKind(NamedTuple):
     """Return the content of each file that is not broken, given the files and their source."""
     to_table: Callable[[Sequence[Any], str], Table]
     """Return the features of rows with these contents, given their source. None is a blank row."""
+    remedy: str = ""
+    """What messages advise for a broken file, after a space."""
 
     def matches(self, path: Path) -> bool:
         """Return whether `path` has a suffix of this kind. The file is not opened."""
@@ -110,5 +112,7 @@ def _text_table(texts: Sequence[str | None], source: str) -> Table:
 
 
 IMAGES = FileKind("image", "image", IMAGE_SUFFIXES, _load_images, image_table)
-TEXTS = FileKind("text", "text file", TEXT_SUFFIXES, _load_texts, _text_table)
+TEXTS = FileKind(
+    "text", "text file", TEXT_SUFFIXES, _load_texts, _text_table, " Save text as UTF-8."
+)
 FILE_KINDS = (IMAGES, TEXTS)

@@ -39,7 +39,8 @@ class FilesSkipped(Notice):
     what: str
     """Their number and kind, such as "2 broken images"."""
     paths: list[Path]
-    says = "{folder}: skipped {what}: {paths:list}."
+    remedy: str
+    says = "{folder}: skipped {what}: {paths:list}.{remedy}"
 
 
 def is_folder_of_files(path: Path) -> bool:
@@ -70,7 +71,7 @@ def read_folder(folder: Path, kind: FileKind | None = None) -> tuple[FileKind, d
     of_kind = set(candidates[kind])
     _report_skipped(folder, [path for path in paths if path not in of_kind], "other file")
     broken = [path for path in candidates[kind] if path not in contents]
-    _report_skipped(folder, broken, f"broken {kind.noun}")
+    _report_skipped(folder, broken, f"broken {kind.noun}", kind.remedy)
     if not contents:
         kinds = [kind] if broken else FILE_KINDS
         wanted = " or ".join(f"{each.noun}s ({', '.join(each.suffixes)})" for each in kinds)
@@ -115,14 +116,14 @@ def _choose_kind(folder: Path, images: list[Path], texts: list[Path]) -> FileKin
     )
 
 
-def _report_skipped(folder: Path, skipped: list[Path], noun: str) -> None:
+def _report_skipped(folder: Path, skipped: list[Path], noun: str, remedy: str = "") -> None:
     """Give a notice that lists the `skipped` files of `folder`, if any, and calls each a `noun`.
 
-    The paths are given relative to `folder`.
+    The paths are given relative to `folder`, and any `remedy` follows them.
     """
     if skipped:
         paths = [path.relative_to(folder) for path in skipped]
-        notify(FilesSkipped(folder, format_count(len(paths), noun), paths))
+        notify(FilesSkipped(folder, format_count(len(paths), noun), paths, remedy))
 
 
 def _walk_files(folder: Path) -> Iterator[Path]:

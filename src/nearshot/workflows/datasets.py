@@ -13,6 +13,7 @@ from nearshot.data.cells import fold_case
 from nearshot.data.matching import mask_new_rows
 from nearshot.data.table import Table
 from nearshot.data.target_cells import extract_labels
+from nearshot.errors import InputError
 from nearshot.model.options import Options
 from nearshot.model.training_set import Provenance, TrainingSet
 from nearshot.notices import Notice, notify
@@ -33,6 +34,15 @@ class ColumnsLeftBlank(Notice):
         "{source:prefix}left out, as blank in nearly all the rows to answer: {columns:list}. To "
         "use such a column anyway, pass {option}."
     )
+
+
+class BlankExamples(Notice):
+    """Some labelled rows are not used, because they have no file or an empty one."""
+
+    source: str
+    n_rows: int
+    noun: str
+    says = "{source:prefix}leaving out {n_rows:#labelled row} whose {noun} is missing or empty."
 
 
 @dataclass(frozen=True)
@@ -214,10 +224,19 @@ class LabelledDataset:
         return replace(self, data=replace(self.data, features=self.data.features.drop(names)))
 
     def without_blank_files(self) -> "LabelledDataset":
-        """Return this dataset without the examples whose file is missing, broken or empty."""
+        """Return this dataset without the examples whose file is missing, broken or empty.
+
+        A notice counts them. Raise an `InputError` if they are all the examples.
+        """
         if not self.data.files:
             return self
         has_content = ~blank_rows(self.example_features)
+        n_blank = int((~has_content).sum())
+        source, noun = self.data.cells.source, self.data.files.kind.noun
+        if n_blank and not has_content.any():
+            raise InputError(f"{source}: the {noun} of every labelled row is missing or empty.")
+        if n_blank:
+            notify(BlankExamples(source, n_blank, noun))
         return replace(self, example_rows=self.example_rows[has_content], y=self.y[has_content])
 
     def to_training_set(self, unlabelled: Table | None = None) -> TrainingSet:

@@ -173,6 +173,8 @@ def choose_image_column(table: Table, folder: Path, usable: Sequence[str]) -> Pa
 
     It is one of the `usable` columns. `folder` holds the table.
     """
+    if usable and not len(table):  # With no rows, any column will do.
+        return PathColumn(usable[0], IMAGES, folder, n_found=0, n_sampled=0, is_relative=False)
     columns = _find_path_columns(table, folder, usable, [IMAGES])
     return _choose_sole_column(table, folder, columns) if columns else None
 

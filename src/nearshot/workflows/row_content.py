@@ -12,6 +12,7 @@ from pathlib import Path
 import polars as pl
 
 from nearshot.data.cells import as_text, build_text_column
+from nearshot.data.file_names import find_name_columns
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.features.ids import drop_id_columns
@@ -100,7 +101,8 @@ def _choose_files(
         has_examples_columns = set(usable) & set(map(table.find_column, like.columns))
         if like.form == "array" or has_examples_columns:
             return None
-        kinds = [TEXTS]
+        if len(usable) > 1:  # A sole column of image names must not pass for the text.
+            kinds = [TEXTS]
     names = [*options.keep, *(setting.rpartition("=")[0] for setting in options.column)]
     declared = list(filter(None, map(table.find_column, names)))
     return choose_path_column(table, folder, usable, declared, kinds)
@@ -126,8 +128,9 @@ def _choose_text_column(table: Table, options: DataOptions) -> str | None:
     usable = _list_usable_columns(table, options)
     if table.width == 1 or TEXTS.column in usable:
         return None
-    if len(usable) > 1:
-        candidates = table.drop(set(table.columns) - set(usable))
+    if not (options.use and len(usable) == 1):
+        file_names = find_name_columns(table, [*IMAGES.suffixes, *TEXTS.suffixes])
+        candidates = table.drop([*(set(table.columns) - set(usable)), *file_names])
         usable = [column.name for column in infer_text_columns(candidates, ColumnOverrides())]
     if len(usable) > 1:
         raise InputError(
