@@ -71,11 +71,15 @@ def test_a_request_may_hold_a_heic_photo_but_not_its_path(brand):
         records_to_image_table([{"image": str(PHOTOS / "turned.heic")}], "image")
 
 
-def test_a_heic_photo_that_is_cut_short_or_too_large_is_our_error():
+def test_a_heic_photo_that_is_damaged_or_too_large_is_our_error():
     photo = (PHOTOS / "ten-bit.heic").read_bytes()
     for length in (14, 200, len(photo) - 20):
         with pytest.raises(BrokenImageError):
             open_image(io.BytesIO(photo[:length]))
+    # This name for a kind of metadata is not UTF-8, which crashes the library.
+    crashing = (PHOTOS / "turned.heic").read_bytes().replace(b"Exif", b"E\xffif", 1)
+    with pytest.raises(BrokenImageError):
+        open_image(io.BytesIO(crashing))
     size_at = photo.index(b"ispe") + 8
     huge = photo[:size_at] + struct.pack(">II", 12_000, 12_000) + photo[size_at + 8 :]
     with pytest.raises(InputError, match="120,000,000 pixels"):

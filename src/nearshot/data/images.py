@@ -5,7 +5,6 @@ Pillow is an optional dependency, so it is imported only when an image is opened
 
 import hashlib
 import io
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
@@ -16,6 +15,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearshot.data import limits
+from nearshot.data.heif import count_heif_pixels, decode_heif, is_heif
 from nearshot.data.table import ImageSource, Table
 from nearshot.errors import InputError, NearshotError, import_extra
 
@@ -23,9 +23,6 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF")
-_HEIF_START = re.compile(rb"(?s).{4}ftyp(?:he[iv][cxms]|mif1|msf1)")
-"""The first bytes of a HEIF file, such as an iPhone's HEIC photo. They end with its brand."""
-_HEIF_START_BYTES = 12
 _MAX_ASPECT_RATIO = 16
 _PLACEHOLDER_SIZE = (32, 32)
 _TIFF_SAMPLE_FORMAT_TAG = 339
@@ -53,7 +50,7 @@ def open_image(source: ImageSource) -> "Image":
         limits.IMAGE_PIXELS.check(source.width * source.height, "An image")
         return _to_upright_rgb(source)
     try:
-        with _open_undecoded(source) as image:
+        with _open_file(source) as image:
             limits.IMAGE_PIXELS.check(image.width * image.height, source)
             return _to_upright_rgb(image)
     except pil.DecompressionBombError as error:
@@ -70,16 +67,17 @@ def count_pixels(file: io.BytesIO) -> int:
     The result is 0 if the header is unreadable or states more pixels than are allowed, since such a
     file is refused before any time is spent on decoding it.
     """
+    pil = _import_pillow("Image")
     try:
-        with _open_undecoded(file) as image:
+        with pil.open(file, formats=_FORMATS) as image:
             n_pixels = int(image.width * image.height)
     except Exception:  # Each of Pillow's decoders fails in its own way.
-        return 0
+        n_pixels = count_heif_pixels(file.getvalue()) if is_heif(file.getvalue()) else 0
     return n_pixels if n_pixels <= limits.IMAGE_PIXELS.maximum else 0
 
 
-def _open_undecoded(file: Path | io.BytesIO) -> "Image":
-    """Read an image file's header, and return the image with its pixels still to be decoded.
+def _open_file(file: Path | io.BytesIO) -> "Image":
+    """Open an image's file with Pillow, or else as HEIF.
 
     The file's content decides its format, since many a phone's photo named .jpg is really HEIF.
     """
@@ -87,13 +85,10 @@ def _open_undecoded(file: Path | io.BytesIO) -> "Image":
     try:
         return pil.open(file, formats=_FORMATS)
     except pil.UnidentifiedImageError:
-        with file.open("rb") if isinstance(file, Path) else io.BytesIO(file.getvalue()) as stream:
-            if not _HEIF_START.match(stream.read(_HEIF_START_BYTES)):
-                raise
-            # The plugin is not registered, which would change how the caller's Pillow opens files.
-            heif = import_extra("pi_heif", extra="images", purpose="Reading HEIC photos")
-            stream.seek(0)
-            return heif.HeifImageFile(stream)  # This keeps its own copy of the bytes.
+        content = file.read_bytes() if isinstance(file, Path) else file.getvalue()
+        if not is_heif(content):
+            raise
+    return decode_heif(content, file)
 
 
 def make_placeholder_image() -> "Image":
