@@ -231,7 +231,7 @@ def _choose_sole_column(table: Table, folder: Path, columns: list[PathColumn]) -
 
 def _real_paths(table: Table, column: PathColumn) -> tuple[str | None, ...]:
     """Return each row's file in a form that is the same however its path is written."""
-    return tuple(path and os.path.realpath(path) for path in column.locate(table))
+    return tuple(os.path.realpath(path) if path else None for path in column.locate(table))
 
 
 def _no_files_error(table: Table, folder: Path, column: PathColumn) -> InputError:

@@ -32,7 +32,7 @@ _EXCERPT_CHARACTERS = 1000
 """Enough to label most texts by, and far less than a spreadsheet's cell can hold."""
 
 
-class TextColumnChosen(ColumnNotice):
+class SoleTextColumn(ColumnNotice):
     """A table's one column of text is read, where the examples are texts with no column's name."""
 
     says = "{source:prefix}column {column:quote} is read as the text."
@@ -141,7 +141,7 @@ def _choose_text_column(table: Table, options: DataOptions) -> str | None:
         )
     if not usable:
         return None
-    notify(TextColumnChosen(table.source, usable[0]))
+    notify(SoleTextColumn(table.source, usable[0]))
     return usable[0]
 
 

@@ -50,7 +50,7 @@ class RowFiles:
 
     def to_column(self) -> pl.Series:
         """Return the paths, as seen from the working directory, as a column named "path"."""
-        return build_text_column(PATH, [path and str(path) for path in self.paths])
+        return build_text_column(PATH, [str(path) if path else None for path in self.paths])
 
     def locate_in(self, cells: pl.DataFrame, destination: Path | None, source: str) -> pl.DataFrame:
         """Return the rows' `cells` with paths that lead to the files from the folder `destination`.
