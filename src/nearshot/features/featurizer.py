@@ -152,7 +152,7 @@ class Featurizer:
 
         The result is always None if the featurizer has a column of any other kind.
         """
-        if not self.columns or len(_encoded_columns(self.columns)) < len(self.columns):
+        if not self.columns or len(select_encoded(self.columns)) < len(self.columns):
             return None
         columns = self._select_columns(rows).columns.values()
         row_texts = zip(*map(format_cells, columns), strict=True)

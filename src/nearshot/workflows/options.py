@@ -41,8 +41,6 @@ class DataOptions:
     """A column to learn from, so that all others are left out. Repeat the flag for more."""
     ignore: tuple[str, ...] = ()
     """A column that is not a feature. Repeat the flag for more."""
-    use: tuple[str, ...] = ()
-    """A column to use, leaving out all the others. Repeat the flag for more."""
     keep: tuple[str, ...] = ()
     """A column to use although it looks like an ID. Repeat the flag for more."""
     column: tuple[str, ...] = ()

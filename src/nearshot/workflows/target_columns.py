@@ -78,8 +78,8 @@ def prepare_target(
     files = data.files
     if files and files.folder:
         name = _choose_folder_target(options, [*cells.columns, files.kind.column])
-        labels = label_by_subfolder(files.folder, list(filter(None, files.paths)), files.kind)
-        cells = replace(cells, cells=cells.frame.with_columns(build_text_column(name, labels)))
+        classes = label_by_subfolder(files.folder, list(filter(None, files.paths)), files.kind)
+        cells = replace(cells, cells=cells.frame.with_columns(build_text_column(name, classes)))
         target_columns: tuple[str, ...] = (name,)
     elif files and not options.target and DEFAULT_TARGET in cells.columns:
         target_columns = (DEFAULT_TARGET,)
