@@ -79,7 +79,9 @@ def strip_markup(cell: str) -> str:
         return cell
     # Feeds and some exports escape the whole of their HTML.
     decoded = _ENTITY.sub(_decode_entity, cell)
-    return _render(decoded) if decoded != cell and _is_markup(decoded) else decoded
+    if decoded == cell:
+        return cell
+    return _render(decoded) if _is_markup(decoded) else decoded.strip()
 
 
 def _decode_entity(entity: re.Match[str]) -> str:

@@ -5,13 +5,17 @@ another text for some cell needs a new version, and models that were saved befor
 """
 
 import re
+from typing import Final
 
 from nearshot.data.markup import strip_markup
 from nearshot.data.replies import restore_line_breaks, split_thread
 from nearshot.data.signatures import strip_signature
 
-READABLE_TEXT_VERSION = 1
+READABLE_TEXT_VERSION: Final = 1
+MAY_NEED_CLEANING = "[<&\r\n\u2028]|--|wrote:| Sent|Get Outlook"
+"""A pattern, for Python and Polars, without which a cell is plain text and needs no closer look."""
 
+_MAY_NEED_CLEANING = re.compile(MAY_NEED_CLEANING)
 _MAX_QUOTATION_DEPTH = 8
 """How many forwards within forwards are opened. Each takes one more pass over the text."""
 _MAX_POINTER_WORDS = 20
@@ -34,6 +38,8 @@ def readable_text(cell: str) -> str:
     quotation is read if it was forwarded, or if the writer adds nothing or only points to it. The
     time is linear in the length of the cell.
     """
+    if not _MAY_NEED_CLEANING.search(cell):
+        return cell
     text = strip_markup(cell)
     lines = _LINE_BREAK.split(restore_line_breaks(text))
     if len(lines) == 1:

@@ -80,9 +80,7 @@ class Thread(NamedTuple):
 
 def restore_line_breaks(text: str) -> str:
     """Break the lines before the surest marks of a reply, for exports that put a mail on one line."""
-    if "\n" in text or not any(
-        mark in text for mark in ("wrote:", "--", " Sent", "Get Outlook for")
-    ):
+    if "\n" in text:
         return text
     text = _JOINED_MARKER.sub(lambda mark: f"\n{mark['attribution']}\n" if mark[1] else "\n", text)
     own, separator, quoted = text.partition("\nFrom: ")

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from itertools import islice
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from pydantic import Field
 
 from nearshot.core.cancellation import check_cancelled
 from nearshot.core.specs import SavedSettings
+from nearshot.data import readable
 from nearshot.encoders.cache import EmbeddingCache
 from nearshot.encoders.hub import Manifest, ModelFiles
 from nearshot.encoders.pipeline import Pipeline
@@ -33,8 +34,8 @@ _MIN_NORM = 1e-12
 class Reading(SavedSettings):
     """How an encoder reads an input: all that decides the vector, apart from the weights.
 
-    A reading is part of the key of each cached vector. It is also saved with a fitted model, so
-    that queries are read just as the examples were.
+    A reading decides the key of each cached vector. It is also saved with a fitted model, so that
+    queries are read just as the examples were.
     """
 
     blocks: tuple[tuple[str, int], ...] = (("embedding", 1),)
@@ -49,6 +50,11 @@ class Reading(SavedSettings):
     """What an instruction-tuned model is asked to choose among."""
     scales_logits: bool = False
     """Whether that model's logits come from its own forward pass, or from its bare last layer."""
+    readable_text: Literal[0, 1] = 0
+    """The version of the rules that take markup, quoted replies and signatures out of a text.
+
+    With 0, a text is read as it is.
+    """
     uses_library_defaults: bool = Field(default=False, exclude=True)
     """Whether a text model is left to sentence-transformers, with the model's default prompt.
 
@@ -56,7 +62,15 @@ class Reading(SavedSettings):
     never given, is not affected. This field is not written to cache keys or to files.
     """
 
-    sparse_fields = ("scales_logits",)
+    sparse_fields = ("scales_logits", "readable_text")
+
+    def clean(self, text: str) -> str:
+        """Return what the network is given of a cell: its readable text, or else all of it."""
+        return readable.readable_text(text) if self.readable_text else text
+
+    def without_cleaning(self) -> Self:
+        """Return these settings for texts that are clean already, and are to be read as they are."""
+        return self.model_copy(update={"readable_text": 0})
 
     @property
     def width(self) -> int:

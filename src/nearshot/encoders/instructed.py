@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from nearshot.data.readable import READABLE_TEXT_VERSION
 from nearshot.encoders.encoder import LOADING_LOCK, Reading, scale_to_unit_length
 from nearshot.encoders.hub import Manifest, ModelFiles, quieten_transformers, reporting_load_errors
 from nearshot.encoders.pipeline import SAFETENSORS_MANIFEST, Pipeline, read_config
@@ -119,6 +120,7 @@ class InstructedEncoder(TextEncoder):
             choices=choices,
             characters=_MAX_CHARACTERS_PER_TOKEN * _MAX_TEXT_TOKENS,
             scales_logits=is_tied or bool(self._config.get("scale_decoder_outputs")),
+            readable_text=READABLE_TEXT_VERSION,
         )
 
     def report_assumptions(self) -> None:

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from nearshot.data.readable import readable_text
 from nearshot.encoders.catalogue import find_encoder, find_files, resolve_name
 from nearshot.encoders.embedder import EncoderIdentity
 from nearshot.encoders.encoder import Encoder
@@ -248,7 +249,7 @@ def _detect_foreign_texts(
     least a tenth of all the distinct texts are in another language. `description` is what the
     notice calls the texts.
     """
-    distinct_texts = list(set(texts))
+    distinct_texts = list(set(map(readable_text, set(texts))))
     counts = Counter(language for language in detect_languages(distinct_texts) if language)
     n_english = counts.pop(ENGLISH, 0)
     n_foreign = counts.total()

@@ -1,7 +1,7 @@
 """The base class of text encoders, which read a text in windows and average their embeddings."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import ClassVar, NamedTuple
@@ -9,6 +9,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from nearshot.core.cancellation import check_cancelled
+from nearshot.data.readable import READABLE_TEXT_VERSION
 from nearshot.encoders.encoder import (
     Encoder,
     EncoderKind,
@@ -111,6 +112,23 @@ class TextEncoder(Encoder):
             return pipeline
         return pipeline.without_optional_settings()
 
+    def encode(
+        self, items: Mapping[str, str], use_cache: bool = True, reading: Reading | None = None
+    ) -> dict[str, Vector]:
+        """Return the vector of each text in `items` under its key, after cleaning the text.
+
+        The arguments are those of `Encoder.encode`. A vector is cached under the text that the
+        network was given, so a message is encoded once, whatever is wrapped around it.
+        """
+        reading = reading or self.reading
+        text_by_key = {}
+        for key, cell in items.items():
+            check_cancelled()
+            text_by_key[key] = reading.clean(cell)
+        texts = {text: text for text in text_by_key.values()}
+        vectors = super().encode(texts, use_cache, reading.without_cleaning())
+        return {key: vectors[text] for key, text in text_by_key.items()}
+
     def report_assumptions(self) -> None:
         """Give notice that mean pooling is assumed, if the model's files specify no pooling."""
         if not specifies_pooling(self.files.folder):
@@ -133,7 +151,8 @@ class TextEncoder(Encoder):
         `reading` holds the encoding settings, which say how much of a text is read, and after what
         prefix.
         """
-        lengths = [len(window.token_ids) for window in self._make_windows(texts, reading)]
+        windows = self._make_windows([reading.clean(text) for text in texts], reading)
+        lengths = [len(window.token_ids) for window in windows]
         # With no limit on characters, each text is one window, which the network cuts short.
         max_tokens = None if reading.characters else self.window_size(reading)
         if max_tokens:
@@ -147,7 +166,9 @@ class TextEncoder(Encoder):
         encoder. If `use_cache`, texts in the cache on disk are left out. Return None if no text is
         left.
         """
-        cached_vectors = self._open_cache(self.reading, enabled=use_cache).get(texts)
+        texts = list(dict.fromkeys(map(self.reading.clean, texts)))
+        reading = self.reading.without_cleaning()
+        cached_vectors = self._open_cache(reading, enabled=use_cache).get(texts)
         new_texts = [text for text in texts if text not in cached_vectors]
         if not new_texts:
             return None
@@ -156,7 +177,7 @@ class TextEncoder(Encoder):
             """Encode the new texts and keep their vectors, until `should_stop` returns True."""
             # `encode` will meet the same error, and report it.
             with suppress(NearshotError, MemoryError):
-                for index, vector in self._encode_texts(new_texts, self.reading, map):
+                for index, vector in self._encode_texts(new_texts, reading, map):
                     self._precomputed[new_texts[index]] = vector
                     if should_stop():
                         return
@@ -186,6 +207,7 @@ class TextEncoder(Encoder):
             prefix=read_prefix(self.name, self.files.folder),
             pipeline=self._pipeline,
             characters=MAX_CHARACTERS,
+            readable_text=READABLE_TEXT_VERSION,
         )
 
     def _compute(self, items: Sequence[str], reading: Reading) -> IndexedVectors:
@@ -195,7 +217,7 @@ class TextEncoder(Encoder):
         are reused. The other texts are encoded in chunks, which bounds the memory that their tokens
         take.
         """
-        precomputed = self._precomputed if reading == self.reading else {}
+        precomputed = self._precomputed if reading == self.reading.without_cleaning() else {}
         chunk_indices: list[int] = []
         chunk_characters = 0
         for index, text in enumerate(items):

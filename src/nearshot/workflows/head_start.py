@@ -72,8 +72,7 @@ def prepare_encoding_task(
         texts = [text for path in paths if path for text in _read_first_texts(path, options)]
         if texts and is_on_disk("text", MINILM_NAME):
             encoder = find_encoder("text", MINILM_NAME, options.device)
-            distinct_texts = list(dict.fromkeys(texts))
-            return encoder.make_precompute_task(distinct_texts, use_cache=not options.no_cache)
+            return encoder.make_precompute_task(texts, use_cache=not options.no_cache)
     return None
 
 
