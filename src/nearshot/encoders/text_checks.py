@@ -88,8 +88,8 @@ def report_unreadable_texts(
     and if each encoder's languages are known. `texts` has one text for each row, repeats included,
     since notices count rows. `place` says where the texts came from, such as "column 'text'".
     """
-    rows_per_text = Counter(texts)
     encoder, reading = max(encoders, key=lambda pair: pair[0].vocabulary)
+    rows_per_text = Counter(map(reading.clean, texts))
     _report_long_texts(encoder, reading, rows_per_text, place)
 
     supported = _languages_of_any([text_encoder for text_encoder, _ in encoders])
