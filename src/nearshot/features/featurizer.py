@@ -13,6 +13,7 @@ from torch import Tensor
 from nearshot.core.cancellation import check_cancelled
 from nearshot.data.cells import format_cells
 from nearshot.data.matching import select_columns
+from nearshot.data.readable_columns import with_readable_text
 from nearshot.data.table import Table
 from nearshot.encoders.embedder import Embedder, EncoderIdentity
 from nearshot.encoders.presets import LanguageHints, choose_encoders, relocate_encoders
@@ -139,6 +140,21 @@ class Featurizer:
         """
         return replace(self, encoders=relocate_encoders(self.encoders, encoder_names))
 
+    def clean_texts(self, rows: Table) -> Table:
+        """Return `rows` with what the encoders read of each text in place of its cell."""
+        if not any(identity.reading.readable_text for identity in self.encoders):
+            return rows
+        names = [column.name for column in self.columns or () if column.kind == "text"]
+        return with_readable_text(rows, names)
+
+    def without_cleaning(self) -> "Featurizer":
+        """Return a copy for rows from `clean_texts`, which reads their texts as they are."""
+        encoders = tuple(
+            identity.model_copy(update={"reading": identity.reading.without_cleaning()})
+            for identity in self.encoders
+        )
+        return replace(self, encoders=encoders)
+
     def check_rows(self, rows: Table) -> None:
         """Raise an `InputError` if `rows` lack a column, or a number, date or time is refused.
 
@@ -154,7 +170,7 @@ class Featurizer:
         """
         if not self.columns or len(select_encoded(self.columns)) < len(self.columns):
             return None
-        columns = self._select_columns(rows).columns.values()
+        columns = self.clean_texts(self._select_columns(rows)).columns.values()
         row_texts = zip(*map(format_cells, columns), strict=True)
         is_blank = [not "".join(texts).strip(_INVISIBLE_CHARACTERS) for texts in row_texts]
         return np.array(is_blank) if any(is_blank) else None
