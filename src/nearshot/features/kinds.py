@@ -9,6 +9,7 @@ import polars as pl
 from nearshot.data import dates, lists, numbers, times
 from nearshot.data.cells import as_text, find_similar_pair, normalise_text
 from nearshot.data.gaps import GapTolerance, column_kind_option, is_mostly_parseable
+from nearshot.data.readable_columns import as_readable_text
 from nearshot.data.table import DateOrder, Table
 from nearshot.errors import InputError
 from nearshot.features.columns import (
@@ -136,11 +137,13 @@ def _infer_kind_from_text(
     """
     texts = as_text(column).drop_nulls()
     spellings = texts.unique().to_list()
+    messages = as_readable_text(texts).drop_nulls()
     # Numbers in a categorical column are codes, or it would not have been made one.
     is_categorical = column.dtype in (pl.Categorical, pl.Enum)
     are_bare_numbers = not texts.cast(pl.Float64, strict=False).has_nulls()
     if not are_bare_numbers:
-        if lists.are_choices(table, Counter(texts.to_list())):
+        # Markup is full of separators, such as the semicolons of its styles.
+        if all(lists.are_choices(table, Counter(cells.to_list())) for cells in (texts, messages)):
             return "choices"
         if dates.holds_dates(dates.respell_rare_orders(texts, table.date_order)):
             return "date"
@@ -150,7 +153,10 @@ def _infer_kind_from_text(
         return "time"
 
     are_numeric_codes = is_categorical and are_bare_numbers
-    if encode_text and not are_numeric_codes and _is_free_text(texts, alone=alone):
+    # Categories are matched as they are spelled, so they cannot be wrapped in several ways.
+    is_wrapped_variously = messages.n_unique() < len(spellings)
+    is_text = _is_free_text(texts if is_wrapped_variously else messages, alone=alone)
+    if encode_text and not are_numeric_codes and is_text:
         warn_of_unparsed_numbers(table, texts, read_as="sentences")
         return "text"
     if not is_categorical and len(spellings) > max(_MAX_UNSUSPICIOUS_LEVELS, len(texts) / 2):
