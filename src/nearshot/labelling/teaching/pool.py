@@ -13,6 +13,7 @@ from torch import Tensor
 from nearshot.data.blanks import blank_rows
 from nearshot.data.cells import as_text, format_cells
 from nearshot.data.matching import select_columns
+from nearshot.data.readable_columns import with_readable_text
 from nearshot.data.table import Table
 from nearshot.encoders.embedder import EncoderIdentity, VectorsByEncoder
 from nearshot.encoders.text_checks import report_unreadable_texts
@@ -84,10 +85,6 @@ class Pool:
 
     def __init__(self, table: Table, options: Options) -> None:
         self.table = table
-        self.keys = hash_rows(table)
-        """A hash of each row, which its copies share."""
-        self.first_copy = find_first_copies(self.keys)
-        """For each row, the position of the first row that equals it, which may be its own."""
         with hold_column_notices() as notices:
             self.columns = infer_columns(
                 table, options.column_overrides, encode_text="none" not in options.encoder
@@ -98,7 +95,12 @@ class Pool:
         """The columns that count before any label does: the prose, if there is some, or all."""
         side_names = {column.name for column in columns if column not in self.main_columns}
         notify_except_about(notices, side_names)
-        self.is_blank = blank_rows(table, (column.name for column in columns))
+        self._readable_table = self.clean_texts(table)
+        self.keys = hash_rows(self._readable_table)
+        """A hash of each row, which its copies share."""
+        self.first_copy = find_first_copies(self.keys)
+        """For each row, the position of the first row that equals it, which may be its own."""
+        self.is_blank = blank_rows(self._readable_table, (column.name for column in columns))
         """Whether each row has nothing in any column that the model uses."""
         self._encoded_columns = select_encoded(self.main_columns)
         self._keys_by_names: dict[tuple[str, ...], RowKeys] = {}
@@ -110,6 +112,11 @@ class Pool:
     def __len__(self) -> int:
         """Return the number of rows, counting copies and blank rows."""
         return len(self.table)
+
+    def clean_texts(self, table: Table) -> Table:
+        """Return a table like the pool's with the readable text in place of each cell of text."""
+        names = [column.name for column in self.columns or () if column.kind == "text"]
+        return with_readable_text(table, names)
 
     def random_order(self) -> RowIndices:
         """Return the positions of the distinct rows that are not blank, in a seeded random order.
@@ -209,7 +216,7 @@ class Pool:
         """Return the number of characters that the encoders have to read in each row."""
         total = np.zeros(len(self), np.int64)
         for column in self._encoded_columns:
-            lengths = as_text(self.table.columns[column.name]).str.len_chars()
+            lengths = as_text(self._readable_table.columns[column.name]).str.len_chars()
             total = total + lengths.fill_null(0).to_numpy()
         return total
 
@@ -288,7 +295,7 @@ class Pool:
         ]
         if not (text_names and other_names):
             return
-        n_rows = int((blank_rows(self.table, text_names) & ~self.is_blank).sum())
+        n_rows = int((blank_rows(self._readable_table, text_names) & ~self.is_blank).sum())
         if n_rows:
             option = Option("ignore", tuple(other_names), "X.drop")
             notify(RowsWithoutText(self.table.source, n_rows, other_names, option))

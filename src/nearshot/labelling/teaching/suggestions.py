@@ -94,7 +94,7 @@ def suggest_next(table: Table, model: Model, n: int) -> RowIndices:
     )
     pool.add_embeddings(model.training_set.vectors or {})
     rows = pool.random_order()
-    is_new = ~np.isin(pool.keys[rows], hash_rows(examples))
+    is_new = ~np.isin(pool.keys[rows], hash_rows(pool.clean_texts(examples)))
     return choose_rows(pool, model, examples, rows[is_new], n)
 
 
@@ -108,8 +108,9 @@ def _suggest_varied_new_rows(table: Table, examples: Table, options: Options, n:
     rows = pool.random_order()
     shared = [name for name in examples.columns if table.find_column(name) is not None]
     if shared:
-        keys = hash_rows(select_columns(table, shared))
-        rows = rows[~np.isin(keys[rows], hash_rows(select_columns(examples, shared)))]
+        keys = hash_rows(pool.clean_texts(select_columns(table, shared)))
+        example_keys = hash_rows(pool.clean_texts(select_columns(examples, shared)))
+        rows = rows[~np.isin(keys[rows], example_keys)]
     return choose_rows(pool, None, table.take(slice(0)), rows, n)
 
 
