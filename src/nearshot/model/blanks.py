@@ -17,7 +17,7 @@ def blank_rows_for_model(model: Model, table: Table) -> blanks.Mask:
     it relies almost wholly on that, they are all the rows with no text, such as an unanswered
     survey question with a date and a region.
     """
-    table = align_columns(table, model.training_set.table)
+    table = model.featurizer.clean_texts(align_columns(table, model.training_set.table))
     column_names = [column.name for column in model.featurizer.columns or ()]
     is_empty = blanks.blank_rows(table, column_names)
 
@@ -37,7 +37,7 @@ def _needs_text(model: Model) -> bool:
 
     They hardly do if their share of the permutation importance is under a fifth.
     """
-    table = model.training_set.table
+    table = model.featurizer.clean_texts(model.training_set.table)
     text_names = _text_column_names(model)
     if blanks.blank_rows(table, text_names).any():
         return False

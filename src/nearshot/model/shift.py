@@ -346,10 +346,11 @@ def _mask_blank_texts(
     is_blank = np.zeros((len(rows), len(names)), dtype=bool)
     if table is None:
         return is_blank
+    table = model.featurizer.clean_texts(table.take(rows))
     for index, name in enumerate(names):
         name_in_table = table.find_column(name)
         if name_in_table:
-            texts = format_cells(table.columns[name_in_table][rows])
+            texts = format_cells(table.columns[name_in_table])
             is_blank[:, index] = [text == "" for text in texts]
         else:
             is_blank[:, index] = True
