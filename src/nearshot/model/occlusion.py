@@ -88,12 +88,14 @@ def _remove_words(
 ) -> Iterator[Variants]:
     """Yield one batch of copies of the rows of `table`, each with one word removed.
 
-    A word is removed from all the row's text columns. Nothing is yielded if there are no words. In
-    a long row, only the words likeliest to be among its `n_reasons` most influential are tried.
-    `direction` weights each row's outputs into the one score by which that is judged.
+    A word is removed from all the row's text columns, which are cleaned first. Nothing is yielded
+    if there are no words. In a long row, only the words likeliest to be among its `n_reasons` most
+    influential are tried. `direction` weights each row's outputs into the one score by which that
+    is judged.
     """
-    columns = prediction.model.featurizer.columns or ()
-    table = select_columns(table, [column.name for column in columns])
+    featurizer = prediction.model.featurizer
+    columns = featurizer.columns or ()
+    table = featurizer.clean_texts(select_columns(table, [column.name for column in columns]))
     texts_by_column = {
         column.name: format_cells(table.columns[column.name])
         for column in columns

@@ -5,7 +5,7 @@ mean example to the row. A word or a region is weighed by how far the score fall
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from nearshot.data.output_columns import reason_column_pair
 from nearshot.data.table import Table
 from nearshot.model.model import Model
 from nearshot.model.occlusion import make_variants
-from nearshot.model.prediction import Prediction, predict_rows, to_numpy
+from nearshot.model.prediction import Prediction, to_numpy
 from nearshot.notices import collect_notices
 
 _PAIRS_AT_ONCE = 2**18
@@ -225,13 +225,23 @@ def _weigh_by_occlusion(
             rows = variants.source_rows
             batches = variants.table.split(_VARIANTS_AT_ONCE)
             variant_scores = torch.cat(
-                [predict_rows(prediction.model, batch).scores for batch in batches]
+                [_score_variants(prediction.model, batch) for batch in batches]
             )
             drops = scores[rows] - (direction[rows] * variant_scores).sum(dim=-1)
             for row, part, drop in zip(rows, variants.removed_parts, drops.tolist(), strict=True):
                 removed_parts[row].append(part)
                 score_drops[row].append(drop)
     return removed_parts, score_drops
+
+
+def _score_variants(model: Model, variants: Table) -> Tensor:
+    """Return the scores of rows whose texts were cleaned before each lost a word.
+
+    They are not cleaned again, since that could take out more than the one word.
+    """
+    reader = replace(model, featurizer=model.featurizer.without_cleaning())
+    x = reader.featurize(variants, model.options.make_embedder(model.training_set.vectors))
+    return Prediction(model, x, variants).scores
 
 
 def _weigh_columns(

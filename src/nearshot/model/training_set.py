@@ -114,15 +114,16 @@ class TrainingSet:
         """Return each example's row number from 1, its label, and its text or path, for display.
 
         The columns are "row", "label" as `kind` writes it, "path" for images from files, and "text"
-        if `featurizer` reads any columns as text, which it joins.
+        if `featurizer` reads any columns as text, which joins what it reads of them.
         """
         if self.provenance:
             frame = self.provenance.display_frame
         else:
             labels = kind.notation.to_column(self.y, pl.Series())
             frame = pl.DataFrame({"row": np.arange(len(self.y)) + 1, "label": labels})
+        table = featurizer.clean_texts(self.table)
         texts = [
-            self.table.frame[self.table.require_column(column.name)]
+            table.frame[table.require_column(column.name)]
             for column in featurizer.columns or ()
             if column.kind == "text"
         ]

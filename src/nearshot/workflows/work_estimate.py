@@ -134,6 +134,8 @@ class WorkEstimator:
                 yield encoding_seconds
                 continue
             # Each word that is tried is taken out, and the rest is encoded and predicted again.
+            _, reading = self._encoders_and_readings[0]
+            texts = tuple(map(reading.clean, texts))
             words = find_distinct_words(" ".join(texts))
             n_tried = count_words_to_try(len(words), output_options.reasons)
             splitting_seconds = sum(map(len, texts)) * _SECONDS_PER_CHARACTER
