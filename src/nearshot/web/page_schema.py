@@ -238,6 +238,8 @@ class Cell(Reply):
     text: str
     kind: str | None
     """How the model reads the column, such as "text", or None if it does not use it."""
+    original: str | None = None
+    """The cell as it was, in a row that is given in full, if `text` is only its readable text."""
 
 
 class Row(Saved):
