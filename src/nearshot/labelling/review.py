@@ -153,8 +153,8 @@ class Review:
 
     @cached_property
     def _row_texts(self) -> pl.Series:
-        """Return one text for each row: its visible cells, joined and normalised for searching."""
-        columns = self._job.visible_cells.columns.values()
+        """Return one text for each row: its cells as shown, joined and normalised for searching."""
+        columns = self._job.pool.clean_texts(self._job.visible_cells).columns.values()
         joined = pl.concat_str(map(as_text, columns), separator="\n", ignore_nulls=True)
         return _normalise_for_search(pl.select(joined).to_series())
 

@@ -31,8 +31,9 @@ def describe_entry(row: int, entry: Entry) -> Saved:
 def describe_rows(job: Job, rows: list[int], *, in_full: bool = False) -> list[Row]:
     """Return the cells and labels of the rows at these positions, with text columns first.
 
-    Unless `in_full` is set, only the first 300 characters of each cell are given, for at most 12 of
-    the columns that the model uses (or of all, if it uses none of those shown).
+    A cell of text is given as its readable text. Unless `in_full` is set, only the first 300
+    characters of each cell are given, for at most 12 of the columns that the model uses (or of all,
+    if it uses none of those shown).
     """
     column_kinds = {column.name: column.kind for column in job.pool.columns or ()}
     table = job.visible_cells.take(np.array(rows, np.int64))
@@ -42,14 +43,18 @@ def describe_rows(job: Job, rows: list[int], *, in_full: bool = False) -> list[R
     names = sorted(names, key=lambda name: column_kinds.get(name) != "text")
     max_columns = None if in_full else _EXCERPT_COLUMNS
     max_characters = None if in_full else EXCERPT_CHARACTERS
-    texts = {name: format_cells(table.columns[name]) for name in names[:max_columns]}
+    readable_table = job.pool.clean_texts(table)
+    texts = {name: format_cells(readable_table.columns[name]) for name in names[:max_columns]}
+    originals = {name: format_cells(table.columns[name]) for name in texts}
 
     described = []
     for index, row in enumerate(rows):
-        cells = [
-            Cell(name=name, text=column[index][:max_characters], kind=column_kinds.get(name))
-            for name, column in texts.items()
-        ]
+        cells = []
+        for name, column in texts.items():
+            cell = Cell(name=name, text=column[index][:max_characters], kind=column_kinds.get(name))
+            if in_full and originals[name][index] != cell.text:
+                cell.original = originals[name][index]
+            cells.append(cell)
         with job.lock:  # An entry is missing for a moment while it is being replaced.
             entry = job.store.entry(row)
         is_image = job.pool.table.form == "images" and not job.pool.is_blank[row]

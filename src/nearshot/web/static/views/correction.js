@@ -62,11 +62,12 @@ export function openCorrectionDialog(view, state, viewSignal) {
   }
 
   /**
-   * Pass a key to the picker, unless the dialog is closed or the list of keys is open above it.
+   * Pass a key to the picker, unless the dialog is closed or another is open above it.
    * @param {KeyboardEvent} event
    */
   function handleKeyDown(event) {
-    if (dialog.open && !document.querySelector("dialog.keys")) pickerView.handleKeyDown(event);
+    const isCovered = Boolean(document.querySelector("dialog.keys, dialog.original"));
+    if (dialog.open && !isCovered) pickerView.handleKeyDown(event);
   }
 
   view.append(dialog);

@@ -1,6 +1,6 @@
 // A row's content as the user reads it: in full, or as an excerpt in a list.
 
-import { h } from "./dom.js";
+import { createButton, h } from "./dom.js";
 
 /** @import { Cell, Row } from "#types" */
 
@@ -18,11 +18,12 @@ export function createFullRow(row) {
   const textCells = row.fields.filter(({ kind }) => kind === "text");
   const otherInputCells = row.fields.filter(({ kind }) => kind && kind !== "text");
   const unusedCells = row.fields.filter(({ kind, text }) => !kind && text);
-  const texts = textCells.map(({ name, text }) => {
+  const texts = textCells.map(({ name, text, original }) => {
     const selector = text.length > LONG_TEXT_LENGTH ? "p.text.long" : "p.text";
     return [
       textCells.length > 1 && h("h3", { dir: "auto" }, name),
       h(selector, { dir: "auto" }, text || createEmptyMarker()),
+      original ? createOriginalButton(name, original) : null,
     ];
   });
   return [
@@ -49,6 +50,38 @@ export function createRowExcerpt(row) {
     createCellList(otherCells, "aside"),
     isBlank && createEmptyMarker(),
   );
+}
+
+/**
+ * Create the button that shows a cell as it was, with its markup, quotations and signature.
+ * @param {string} name The name of the cell's column.
+ * @param {string} original
+ */
+function createOriginalButton(name, original) {
+  // The text is in the element, so that a button is never kept for another row's cell.
+  const cell = h("span", { hidden: true }, original);
+  const button = createButton("Show the original", () => openOriginal(name, original), {
+    class: "plain",
+  });
+  return h("div.show-original", {}, button, cell);
+}
+
+/**
+ * Open a dialog that shows a cell's original content, as text.
+ * @param {string} name The name of the cell's column.
+ * @param {string} original
+ */
+function openOriginal(name, original) {
+  const closeButton = createButton("Close", () => dialog.close());
+  /** @type {HTMLDialogElement} */
+  const dialog = h(
+    "dialog.wide.original",
+    { "aria-label": "The original cell", onclose: () => dialog.remove() },
+    h("div.heading", {}, h("h2", {}, h("bdi", {}, name), ", as in the file"), closeButton),
+    h("p", { dir: "auto" }, original),
+  );
+  document.body.append(dialog);
+  dialog.showModal();
 }
 
 /**
