@@ -20,7 +20,7 @@ from nearshot.data.output_columns import reason_column_pair
 from nearshot.data.table import Table
 from nearshot.model.model import Model
 from nearshot.model.occlusion import make_variants
-from nearshot.model.prediction import Prediction, to_numpy
+from nearshot.model.prediction import Prediction, predict_rows, to_numpy
 from nearshot.notices import collect_notices
 
 _PAIRS_AT_ONCE = 2**18
@@ -240,8 +240,9 @@ def _score_variants(model: Model, variants: Table) -> Tensor:
     They are not cleaned again, since that could take out more than the one word.
     """
     reader = replace(model, featurizer=model.featurizer.without_cleaning())
-    x = reader.featurize(variants, model.options.make_embedder(model.training_set.vectors))
-    return Prediction(model, x, variants).scores
+    read = predict_rows(reader, variants)
+    # The model itself has its keys folded already, which its copy would do again.
+    return Prediction(model, read.x, variants, read.blank).scores
 
 
 def _weigh_columns(
