@@ -50,8 +50,8 @@ _ENTITY = re.compile(r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|(?P<name>[a-zA-Z][a
 _HIDING_STYLE = re.compile(
     r"display:none|visibility:hidden|mso-hide:all|(?<![\w-])(?:opacity|max-height):0(?![.\d])"
 )
-_QUOTATION_MARK = re.compile(r"yahoo_quoted|protonmail_quote|zmail_extra|quoted-text")
-_SIGNATURE_MARK = re.compile(r"(?:\b|_)signature(?:\b|_block)|applemailsignature")
+_QUOTATION_MARK = re.compile(r"gmail_quote|yahoo_quoted|protonmail_quote|zmail_extra")
+_SIGNATURE_MARK = re.compile(r"(?:gmail_|moz-|mail-?|mobile-|\s|^)signature(?:_block)?(?:\s|$)")
 _INVISIBLE = re.compile("[\u00ad\u034f\u200b\u2060\ufeff]|(?<!\\S)\u200c")
 _INNER_BLANK_LINE = re.compile(r"\S[ \t]*+\n[ \t]*+\n\s*+\S")
 
@@ -114,7 +114,8 @@ def _is_markup(cell: str) -> bool:
     # Prose with a few tags has words in bold, or links. Any other element has to be joined to the
     # text before it, or be a paragraph, since someone who asks about HTML sets it apart.
     if opened <= _INLINE | {"br", "img", "p"}:
-        return bool(paired) or _has_unclosed_paragraphs(text, tags)
+        are_words = all(text[tag.start() - 1] + text[tag.end() :][:1] == "  " for tag in tags[:2])
+        return (bool(paired) and not are_words) or _has_unclosed_paragraphs(text, tags)
     return bool(paired) and not text[first.start() - 1].isspace()
 
 
@@ -166,9 +167,9 @@ def _prepare_pieces(markup: str) -> Iterator[str]:
         """Return a tag, or a lone "<", as the parser should see it."""
         name = (tag["name"] or "").lower()
         attributes = tag["attributes"] or ""
-        if not (_is_html_tag(tag) if name else False) and name not in closed:
-            if "=" not in attributes and not (":" in name and attributes.endswith("/")):
-                return "&lt;" + tag[0][1:]
+        is_element = name in closed or "=" in attributes or attributes.endswith(" /")
+        if not name or not (is_element or _is_html_tag(tag)):
+            return "&lt;" + tag[0][1:]
         if name in _FORMATTING:  # Reopening these in every block would take quadratic memory.
             return f"<{tag['slash']}span{attributes}>"
         return tag[0]
@@ -227,7 +228,7 @@ class _Page:
 
 
 def _write_element(root: "LexborNode", root_style: _Style, page: _Page) -> None:
-    """Write the visible text of an element to `page`, without recursion, since HTML nests deeply."""
+    """Write the visible text of an element to `page`, without recursion, as HTML nests deeply."""
     pending: list[tuple[LexborNode | str, _Style]] = [(root, root_style)]
     while pending:
         node, style = pending.pop()
@@ -265,6 +266,12 @@ def _open_element(element: "LexborNode", style: _Style, page: _Page) -> _Style |
     description = attributes.get("alt") or ""
     if not any(map(str.isalnum, description)):  # An emoji, which some mailers send as a picture.
         page.write(description, style)
-    is_quotation = tag == "blockquote" or bool(_QUOTATION_MARK.search(marks))
+    # Where such a wrapper has blockquotes, the writer's answers may stand between them.
+    is_wrapper = bool(_QUOTATION_MARK.search(marks))
+    is_quotation = tag == "blockquote" or (
+        is_wrapper and all(child.tag != "blockquote" for child in element.iter())
+    )
+    if is_quotation:
+        page.end_line()
     keeps_line_breaks = style.keeps_line_breaks or tag == "pre" or "white-space:pre" in css
     return _Style(style.quotation_depth + is_quotation, keeps_line_breaks)

@@ -12,7 +12,7 @@ from nearshot.data.replies import restore_line_breaks, split_thread
 from nearshot.data.signatures import strip_signature
 
 READABLE_TEXT_VERSION: Final = 1
-MAY_NEED_CLEANING = "[<&\r\n\u2028]|--|wrote:| Sent|Get Outlook"
+MAY_NEED_CLEANING = "[<&\r\n\u2028]|^> |--|wrote:| Sent|Get Outlook|egards, |confidential"
 """A pattern, for Python and Polars, without which a cell is plain text and needs no closer look."""
 
 _MAY_NEED_CLEANING = re.compile(MAY_NEED_CLEANING)
@@ -20,7 +20,8 @@ _MAX_QUOTATION_DEPTH = 8
 """How many forwards within forwards are opened. Each takes one more pass over the text."""
 _MAX_POINTER_WORDS = 20
 _POINTER = re.compile(
-    r"\b(?:fyi|fya|fwd?|forward(?:ing|ed)|(?:see|per|read|find|check|note)(?: \w+){0,3} below"
+    r"\b(?:fyi|fya|fwd?|(?:^|(?<=\bam )|(?<=['’]m )|(?<=just ))forward(?:ing|ed)"
+    r"|(?:see|per|read|find|check|note)(?: \w+){0,3} below"
     r"|(?:the|message|mail|email|complaint|request|thread|details) below"
     r"|for your (?:information|attention|action)|passing (?:this|it) (?:on|along)"
     r"|siehe unten|zur info\w*|z\.k|ci-dessous|pour info\w*|ver abajo|vedi sotto|zie hieronder)\b",
@@ -42,10 +43,11 @@ def readable_text(cell: str) -> str:
         return cell
     text = strip_markup(cell)
     lines = _LINE_BREAK.split(restore_line_breaks(text))
-    if len(lines) == 1:
-        return text
     message = _read_message(lines, _MAX_QUOTATION_DEPTH)
-    if not any(map(str.strip, message)) or "".join(message).split() == "".join(lines).split():
+    words = " ".join(message).split()
+    if not words:  # Some people type their message where the signature should be.
+        return text.removeprefix("-- \n")
+    if words == text.split():
         return text
     return _BLANK_LINES.sub("\n\n", "\n".join(line.rstrip() for line in message)).strip()
 

@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from nearshot.data.signatures import MAX_SIGNATURE_LINES, strip_signature
+
 _MAX_MARKER_LENGTH = 300
 """No longer line introduces a quotation. This also bounds the time that a pattern can take."""
 _MAX_ATTRIBUTION_LINES = 3
@@ -56,21 +58,25 @@ _MAIL_HEADER_SETS = ({"sent", "subject"}, {"sent", "to"}, {"date", "to", "subjec
 """What must follow "From:". A journey or a contact form has fewer of these than a mail has."""
 _REPLY_PREFIX = re.compile(r"(?:re|aw|sv|antw|r)\s?:", re.IGNORECASE)
 
-_QUOTED_CODE = re.compile(r">>> |> ?[$€£=]?\d|>[^ >\w]|.*(?:<-|\w\(|[{}]|\w ?= ?\S| --?[a-z])")
-"""A line that starts with ">" as a prompt or a comparison does."""
+_PROMPT_OR_COMPARISON = re.compile(
+    r">>> |>[^\s>\w]|> ?[$€£=]?\d\S*(?: \S+)?\Z|.*(?:<-|\w\(|[{}]|\w = \S| --?[a-z])"
+)
+"""A line that starts with ">" and is no quotation: ">>> f(x)", ">_<" or "> 5 years"."""
+_LEAD_IN = re.compile(r"(?::|\b(?:error|exception|warning|output|says|following))\Z", re.IGNORECASE)
+"""The end of a line by which a writer makes the quotation below a part of the message."""
 
 _JOINED_MARKER = re.compile(
-    rf"(?<=\S)[ \t]++(?=-{{2,}}+ ?(?i:{_ORIGINAL}|forwarded message) ?--"
-    r"|From: [^:\n]{1,100} Sent: "
+    rf"(?<=\S)[ \t]++(?:(?=-{{2,}}+ ?(?i:{_ORIGINAL}|forwarded message) ?--"
+    r"|From: [^:]{1,100} Sent: |(?:Kind|Best|Warm) [Rr]egards, [A-Z]"
+    r"|This e-?mail (?:and|is) [^.]{0,80}confidential"
     r"|(?:Sent from my (?:iPhone|iPad)|Get Outlook for (?:iOS|Android))(?:\s*+\Z| On | >))"
-    r"|(?<=\S)[ \t]++(?P<attribution>On (?:[A-Z][a-z]{2,8},? ){0,2}\d[^\n]{5,25}?\d:\d\d[^\n]{1,100}?"
-    r" wrote:)"
+    r"|(?P<attribution>On (?:[A-Z][a-z]{2,8},? ){0,2}\d.{5,25}?\d:\d\d.{1,100}? wrote:))"
 )
 _JOINED_HEADER = re.compile(r" (?=(?:Sent|To|Cc|Subject): )")
 
 
 class Thread(NamedTuple):
-    """A mail's lines, split by who wrote them. Headers and lines such as "A. wrote:" are in neither."""
+    """A mail's lines, split by who wrote them, without headers and lines such as "... wrote:"."""
 
     own_lines: list[str]
     quoted_lines: list[str]
@@ -79,7 +85,7 @@ class Thread(NamedTuple):
 
 
 def restore_line_breaks(text: str) -> str:
-    """Break the lines before the surest marks of a reply, for exports that put a mail on one line."""
+    """Break a mail that an export put on one line, before the surest marks of its parts."""
     if "\n" in text:
         return text
     text = _JOINED_MARKER.sub(lambda mark: f"\n{mark['attribution']}\n" if mark[1] else "\n", text)
@@ -143,7 +149,7 @@ def _skip_blank_lines(lines: list[str], index: int, step: int = 1) -> int:
 
 
 def _find_quotation_end(lines: list[str], start: int) -> int:
-    """Return the position after the run of lines with ">", and blank ones, that begins at `start`."""
+    """Return the position after the run of lines with ">", or blank, that begins at `start`."""
     stop = start
     while (index := _skip_blank_lines(lines, stop)) < len(lines):
         if not lines[index].lstrip().startswith(">"):
@@ -155,20 +161,23 @@ def _find_quotation_end(lines: list[str], start: int) -> int:
 def _is_quoted_reply(lines: list[str], start: int, stop: int) -> bool:
     """Return whether the lines with ">" from `start` to `stop`, which name no writer, quote a mail.
 
-    They do not if they are code, or if the writer shows them as part of the message: after a colon,
-    or as one line in the midst of it.
+    They do not if they are code, or if the writer shows them as part of the message: after a
+    lead-in such as "It says:", or as one line in the midst of it.
     """
     opening = [_unquote(line) for line in lines[start : min(stop, start + _MAX_HEADER_LINES)]]
     if _count_attribution_lines(opening, 0) or _read_earlier_mail(opening, 0) is not None:
         return True
-    if _QUOTED_CODE.match(lines[start].lstrip()[:_MAX_MARKER_LENGTH]):
+    shown = [line.strip()[:_MAX_MARKER_LENGTH] for line in lines[start:stop] if line.strip()]
+    if 2 * sum(bool(_PROMPT_OR_COMPARISON.match(line)) for line in shown) > len(shown):
         return False
     before = _skip_blank_lines(lines, start - 1, step=-1)
     if before < 0:
         return True
-    if lines[before].rstrip().endswith(":"):
+    if _LEAD_IN.search(lines[before].rstrip()[-_MAX_MARKER_LENGTH:]):
         return False
-    return stop - start > 1 or _skip_blank_lines(lines, stop) == len(lines)
+    if len(shown) > 1:
+        return True
+    return len(lines) - stop <= MAX_SIGNATURE_LINES and not strip_signature(lines[stop:])
 
 
 def _count_attribution_lines(lines: list[str], start: int) -> int:
@@ -210,12 +219,12 @@ def _is_attribution(text: str, has_usual_start: bool, is_marked: bool) -> bool:
     if is_marked:
         return has_usual_start or has_date or has_address or len(text.split()) <= 4
     if has_usual_start:
-        return has_date and (has_time or has_address) or has_time and has_address
+        return has_date + has_time + has_address >= 2
     return has_address and "<" in text
 
 
 def _read_earlier_mail(lines: list[str], start: int) -> list[str] | None:
-    """Return the subject and body of a mail whose marker or headers are at `start`, or else None."""
+    """Return the subject and body of a mail whose marker or headers are at `start`, or None."""
     line = lines[start].strip()
     if len(line) > _MAX_MARKER_LENGTH:
         return None
@@ -238,7 +247,7 @@ def _read_earlier_mail(lines: list[str], start: int) -> list[str] | None:
 
 
 def _read_headers(lines: list[str], start: int) -> tuple[dict[str, str], int]:
-    """Return the values of the headers that begin at `start`, by role, and the position after them."""
+    """Return the headers that begin at `start`, by role, and the position after them."""
     headers: dict[str, str] = {}
     stop = start
     for index in range(start, min(len(lines), start + _MAX_HEADER_LINES)):

@@ -1,19 +1,24 @@
-"""Removing what frames a mail's message: its salutation, closing, signature and legal notices."""
+"""Removing what frames a mail's message: its salutation, closing, signature and disclaimers."""
 
 import re
-from itertools import groupby
 
-_MAX_SIGNATURE_LINES = 30
+from nearshot.data.disclaimers import drop_disclaimers
+
+MAX_SIGNATURE_LINES = 30
 """A signature is sought among this many last lines that are not blank."""
 _MAX_LINE_LENGTH = 200
 """No longer line is a salutation, a closing or a part of a name block."""
+_MAX_SMALL_PRINT_LENGTH = 500
 _MAX_NAME_WORDS = 5
 
+_ADDRESSEE = (
+    r" (?:[A-ZÀ-Þ][\w./-]*|(?i:all|there|team|everyone|folks|support|customer|service|sir|madam"
+    r"|sir/madam|or|and|und))"
+)
 _SALUTATION = re.compile(
     r"(?i:hi|hello|hey|dear|good (?:morning|afternoon|evening)|greetings|to whom it may concern"
     r"|hallo|guten tag|liebe[rs]?|sehr geehrte[rs]?|bonjour|hola|buongiorno|olá|beste|hej)"
-    r"(?: (?:[A-ZÀ-Þ][\w./-]*|(?i:all|there|team|everyone|folks|support|customer|service|sir|madam"
-    r"|sir/madam|or|and|und))){0,4} ?[,!:]?"
+    rf"(?:(?:{_ADDRESSEE}){{0,4}} ?[,:]|(?:{_ADDRESSEE})?!?)"
 )
 _CLOSING = re.compile(
     r"(?:(?:with |many )?(?:thanks|thank you)(?: and| &|,) )?(?:with )?"
@@ -32,62 +37,62 @@ _CLOSING = re.compile(
 _DEVICE = re.compile(
     r"(?:sent (?:from|via|with|using) (?:(?:my|a|the) )?(?:[\w&®-]+ ){0,4}"
     r"(?:i?phone|ipad|android|galaxy|samsung|blackberry|smartphone|mobile|device|tablet|pixel"
-    r"|outlook|g?mail|windows|proton ?mail)(?: (?-i:[A-Z\d])\w*| for| on| secure email| app| device){0,4}"
+    r"|outlook|g?mail|windows|proton ?mail)"
+    r"(?: (?-i:[A-Z\d])\w*| for| on| secure email| app| device){0,4}"
     r"(?:\W{1,3}(?:please |so )?(?:excuse|forgive|pardon|sorry for|apologies for) [\w ]{1,40})?"
-    r"|get outlook for \w+|von meinem [\w /-]{1,40} gesendet|gesendet (?:von|mit) (?:meinem|outlook)"
-    r"[\w ]{1,30}|(?:envoyé de mon|enviado desde mi|enviado do meu|inviato da(?:l mio)?"
-    r"|verstuurd vanaf mijn|verzonden vanaf mijn|skickat från min|sendt fra min) \w+)"
+    r"|get outlook for \w+|von meinem [\w /-]{1,40} gesendet"
+    r"|(?:gesendet (?:von|mit)|envoyé de(?:puis)?|enviado d(?:esde|o)|inviato dal?"
+    r"|ver(?:stuurd|zonden) vanaf|skickat från|sendt fra)(?: meinem| mon| mi[no]?| meu| mijn)?"
+    r" (?:i?phone|ipad|android|galaxy|samsung|smartphone|outlook|m[oó][bv]il)[\w ]{0,30})"
     r"\.?(?: ?<http[^<>]*>)?",
     re.IGNORECASE,
 )
-_NOTICE_START = re.compile(
-    r"\W*+(?:(?:this|the information|the contents?|information in|if you (?:are not|have received"
-    r"|received))\b|(?:confidential\w*|disclaimer|legal|important|notice|privileged|caution|warning"
-    r"|external)\b|diese |ce (?:message|courriel)|este |esta |questo |dit )",
+_CLOSINGS_THAT_ARE_WORDS = frozenset({"best", "yours", "br"})
+"""These close a message only with a comma after them, or a blank line before."""
+_THANKS = re.compile(r"thank|thx|merci|danke|gra[cz]i|obrigad", re.IGNORECASE)
+
+_SENTENCE_WORD = re.compile(
+    r"\bI [a-z]|\?|\b(?i:is|are|was|were|has|have|can|not|it|my|me|we|you|please)\b(?! [A-Z])"
+)
+_MAX_LOWER_CASE_WORDS = 7
+"""A post or an address has no more words than this in lower case."""
+_SMALL_PRINT = re.compile(
+    r"\bregistered (?:in|office|address|charity)|\bregulated by|\bvat (?:no|number|reg)|©"
+    r"|\ball rights reserved|\bfollow us\b|\bunsubscribe\b.*\b(?:here|http)",
     re.IGNORECASE,
 )
-_NOTICE_SUBJECT = re.compile(
-    r"(?:this|diese|ce|este|esta|questo|dit) (?:electronic )?(?:e-?mail|message|communication"
-    r"|transmission|nachricht|courriel|mensaje|correo|mensagem|messaggio|bericht)",
-    re.IGNORECASE,
+_CONTACT = re.compile(
+    r"\w@\w|www\.|(?:\+\d|\b0\d|\(\d\d)[\d ()./-]{7}|\d{3}[.-]\d{3}[.-]\d{4}| \| |\[(?:cid|image):"
 )
-_NOTICE_TERMS = re.compile(
-    r"(confiden|vertraulich|vertrouwelijk|riservat)|(privileged|prohibited|unauthori[sz]ed)"
-    r"|(intended|addressee|recipient|adressat|empfänger|destinata|geadresseerde)"
-    r"|(in error|by mistake|irrtümlich|par erreur|por error)|(sender|absender|expéditeur|remitente)"
-    r"|(liability|viruses)|(outside (?:of )?(?:the|your|our) organi)|(do not click)",
-    re.IGNORECASE,
-)
-_FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y|me)\b|\?")
-_FOOTER = re.compile(
-    r"\W*+(?:please (?:consider|think of) the environment|you (?:are receiving|received) this "
-    r"(?:e-?mail |message )?because|to unsubscribe(?: from this \w+)?,? (?:click|visit|send)"
-    r"|this e-?mail has been (?:checked|scanned) for viruses)",
-    re.IGNORECASE,
-)
-_CONTACT = re.compile(r"\w@\w|www\.|https?://|\d[\d ()./-]{7}\d| \| |\[(?:cid|image):")
 _POSTSCRIPT = re.compile(r"p\.? ?s\b|edit\b|update\b", re.IGNORECASE)
 _RULE = re.compile(r"[-_=*—–~]+")
 
 
 def strip_signature(lines: list[str]) -> list[str]:
-    """Return a message's lines without its salutation, closing, signature and legal notices.
+    """Return a message's lines without its salutation, closing, signature and disclaimers.
 
-    A postscript is kept, and so is a closing such as "Thanks" that is all that the message says.
+    A sentence or a postscript below the name is kept, and so is a "Thanks" that is all the message.
     """
-    lines = [line for line in _drop_notices(lines) if not _matches(_DEVICE, line)]
+    lines = drop_disclaimers(lines)
+    lines = [line for index, line in enumerate(lines) if not _names_device(lines, index)]
     filled = [index for index, line in enumerate(lines) if line.strip()]
     if len(filled) > 1 and _matches(_SALUTATION, lines[filled[0]]):
-        lines = lines[filled[1] :]
-        filled = [index - filled[1] for index in filled[1:]]
+        del filled[0]
 
-    for position in range(max(1, len(filled) - _MAX_SIGNATURE_LINES), len(filled)):
+    for position in range(max(0, len(filled) - MAX_SIGNATURE_LINES), len(filled)):
         start = filled[position]
         block = [lines[index] for index in filled[position:]]
         stop = next((i for i, line in enumerate(block) if _POSTSCRIPT.match(line)), len(block))
-        if stop and _is_signature(block[:stop], follows_blank=not lines[start - 1].strip()):
-            return lines[:start] + block[stop:]
-    return lines
+        follows_blank = position > 0 and not lines[start - 1].strip()
+        if not stop or not _starts_signature(block[:stop], follows_blank):
+            continue
+        if position and block[0] == "-- ":  # The standard mark leaves no doubt about the rest.
+            return lines[filled[0] : start] + block[stop:]
+        message = lines[filled[0] : start]
+        if not position and _THANKS.search(block[0]):
+            message = block[:1]
+        return message + list(filter(_is_sentence, block[1:stop])) + block[stop:]
+    return lines[filled[0] :] if filled else []
 
 
 def _matches(pattern: re.Pattern[str], line: str) -> bool:
@@ -95,72 +100,50 @@ def _matches(pattern: re.Pattern[str], line: str) -> bool:
     return len(line) <= _MAX_LINE_LENGTH and bool(pattern.fullmatch(line.strip()))
 
 
-def _drop_notices(lines: list[str]) -> list[str]:
-    """Return `lines` without legal notices, each of which runs to the end of its paragraph."""
-    kept: list[str] = []
-    for _, group in groupby(lines, key=lambda line: bool(line.strip())):
-        paragraph = list(group)
-        starts = range(max(0, len(paragraph) - _MAX_SIGNATURE_LINES), len(paragraph))
-        # A paragraph is tried from its first likely line only, so that it is searched just once.
-        start = next((i for i in starts if _may_start_notice(paragraph[i])), None)
-        if start is not None and _is_notice(" ".join(paragraph[start:])):
-            del paragraph[start:]
-        kept += paragraph
-    return kept
-
-
-def _may_start_notice(line: str) -> bool:
-    """Return whether a line opens as a legal notice or a mailing list's footer does."""
-    if _FOOTER.match(line):
-        return True
-    is_personal = _FIRST_PERSON.search(line)
-    return bool(_NOTICE_START.match(line) and _NOTICE_SUBJECT.search(line) and not is_personal)
-
-
-def _is_notice(text: str) -> bool:
-    """Return whether a text that opens like a notice is one: impersonal, with two legal terms."""
-    if _FIRST_PERSON.search(text):
+def _names_device(lines: list[str], index: int) -> bool:
+    """Return whether a line is one such as "Sent from my phone", and not the end of a sentence."""
+    if not _matches(_DEVICE, lines[index]):
         return False
-    kinds_of_term = {term.lastindex for term in _NOTICE_TERMS.finditer(text)}
-    return len(kinds_of_term) >= 2 or bool(_FOOTER.match(text))
+    return lines[index].strip()[0].isupper() or not index or not lines[index - 1].strip()
 
 
-def _is_signature(block: list[str], follows_blank: bool) -> bool:
-    """Return whether the last lines of a message, none of them blank, are its signature.
+def _starts_signature(block: list[str], follows_blank: bool) -> bool:
+    """Return whether the last lines of a message, none of them blank, start with its signature.
 
     `follows_blank` says that a blank line parts them from the message.
     """
     first, *rest = block
     if first == "-- ":
         return True
-    if len(first) > _MAX_LINE_LENGTH:
+    if len(first) > _MAX_LINE_LENGTH or any("```" in line for line in rest):
         return False
     first = first.strip()
+    has_contact = any(_CONTACT.search(line[:_MAX_LINE_LENGTH]) for line in rest)
     if _RULE.fullmatch(first):
-        # A bare rule also parts the sections of a message, so it takes more than a name.
-        return not rest or (
-            _is_name_block(rest) and (first == "--" or any(map(_CONTACT.search, rest)))
-        )
-    closing, _, name = first.rstrip(",.! ").partition(", ")
-    if _CLOSING.fullmatch(first.rstrip(",.! ")):
-        return _is_name_block(rest) if rest else first.endswith(",") or "regards" in first.lower()
-    if _CLOSING.fullmatch(closing) and _is_name(name):
-        return _is_name_block([name, *rest])
-    is_full_name = _is_name(first) and len(first.split()) > 1
-    has_contact = any(map(_CONTACT.search, rest[:_MAX_NAME_WORDS]))
-    return (
-        follows_blank and is_full_name and has_contact and len(rest) > 1 and _is_name_block(block)
-    )
+        # A rule also parts the sections of a message, so only "--" is enough with just a name.
+        return not rest or ((first == "--" or has_contact) and _starts_with_name(rest))
+
+    closing = first.rstrip(",.! ")
+    if _CLOSING.fullmatch(closing):
+        if first.lower() in _CLOSINGS_THAT_ARE_WORDS and not follows_blank:
+            return False
+        if not rest:
+            return first.endswith(",") or not _THANKS.search(first)
+        return _starts_with_name(rest) or _matches(_CLOSING, rest[0].rstrip(",.! "))
+    closing, _, name = closing.partition(", ")
+    if name and _CLOSING.fullmatch(closing):
+        return _is_name(name) or ("regards" in closing.lower() and not _is_sentence(name))
+
+    # With no closing, it takes a full name, some way to reach that person, and nothing else.
+    is_full_name = _starts_with_name(block) and " " in first
+    return follows_blank and is_full_name and has_contact and not any(map(_is_sentence, block))
 
 
-def _is_name_block(lines: list[str]) -> bool:
-    """Return whether some lines are a name, and then only such details as a post and an address."""
-    lines = [line for line in lines if not _RULE.fullmatch(line.strip())]
-    if not lines or any(len(line) > _MAX_LINE_LENGTH for line in lines):
-        return not lines
-    name = re.split(r"[|,(<•·]| [-–] ", lines[0])[0]
-    is_named = _is_name(name) or name.strip().isalpha() or _matches(_CLOSING, name)
-    return is_named and all(map(_is_detail, lines))
+def _starts_with_name(lines: list[str]) -> bool:
+    """Return whether the first of some lines, after any rule, is a name, perhaps with a post."""
+    line = next((line for line in lines if not _matches(_RULE, line)), "")
+    name = re.split(r"[|,(<•·]| [-–] ", line[:_MAX_LINE_LENGTH])[0]
+    return (_is_name(name) or name.strip().isalpha()) and not _is_sentence(line)
 
 
 def _is_name(text: str) -> bool:
@@ -173,10 +156,14 @@ def _is_name(text: str) -> bool:
     return is_capitalised and not is_shouted and not any(map(str.isdigit, text))
 
 
-def _is_detail(line: str) -> bool:
-    """Return whether a line of a name block is a post, an address or the like, and no sentence."""
-    words = [word for word in line.split() if word.isalpha() or word[:-1].isalpha()]
-    n_lower_case = sum(word.islower() for word in words)
-    if line.rstrip().endswith((".", "?", "!")) and n_lower_case > 1 and not _CONTACT.search(line):
+def _is_sentence(line: str) -> bool:
+    """Return whether a line says something, unlike a post, an address or a firm's small print."""
+    if len(line) > _MAX_SMALL_PRINT_LENGTH:
+        return True
+    if _SMALL_PRINT.search(line):
         return False
-    return n_lower_case <= max(2, len(words) // 2) and not re.search(r"\bI [a-z]|\bmy\b", line)
+    words = [word for word in line.split() if word.rstrip(",.!?").replace("'", "").isalpha()]
+    n_lower_case = sum(word.islower() for word in words)
+    if n_lower_case > _MAX_LOWER_CASE_WORDS or _SENTENCE_WORD.search(" ".join(words)):
+        return True
+    return n_lower_case > 1 and line.rstrip().endswith((".", "!")) and not _CONTACT.search(line)
