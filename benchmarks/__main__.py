@@ -33,6 +33,7 @@ from benchmarks import (
     tables,
     text,
     updating,
+    wrapped_text,
 )
 
 SUITES: dict[str, Callable[[Path], str]] = {
@@ -40,6 +41,7 @@ SUITES: dict[str, Callable[[Path], str]] = {
     "text-ablation": text.ablation,
     "text-uncertainty": text.uncertainty,
     "side-columns": side_columns.accuracy_and_time,
+    "wrapped-text": wrapped_text.accuracy,
     "no-examples": no_examples.accuracy,
     "languages": encoders.languages,
     "encoders": encoders.accuracy,
