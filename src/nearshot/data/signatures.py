@@ -10,6 +10,7 @@ _MAX_LINE_LENGTH = 200
 """No longer line is a salutation, a closing or a part of a name block."""
 _MAX_SMALL_PRINT_LENGTH = 500
 _MAX_NAME_WORDS = 5
+_MAX_CLOSING_WORDS = 4
 
 _ADDRESSEE = (
     r" (?:[A-ZÀ-Þ][\w./-]*|(?i:all|there|team|everyone|folks|support|customer|service|sir|madam"
@@ -61,6 +62,8 @@ _SMALL_PRINT = re.compile(
     r"|\ball rights reserved|\bfollow us\b|\bunsubscribe\b.*\b(?:here|http)",
     re.IGNORECASE,
 )
+_OWN_VOICE = re.compile(r"\b(?:I|[Mm]y|[Aa]lso|too|forgot|[Cc]an you|[Cc]ould you)\b")
+_FIRM_VOICE = re.compile(r"\b(?:our|us|your?)\b|https?://|www\.", re.IGNORECASE)
 _CONTACT = re.compile(
     r"\w@\w|www\.|(?:\+\d|\b0\d|\(\d\d)[\d ()./-]{7}|\d{3}[.-]\d{3}[.-]\d{4}| \| |\[(?:cid|image):"
 )
@@ -88,10 +91,12 @@ def strip_signature(lines: list[str]) -> list[str]:
             continue
         if position and block[0] == "-- ":  # The standard mark leaves no doubt about the rest.
             return lines[filled[0] : start] + block[stop:]
-        message = lines[filled[0] : start]
-        if not position and _THANKS.search(block[0]):
-            message = block[:1]
-        return message + list(filter(_is_sentence, block[1:stop])) + block[stop:]
+        if not position:
+            thanks = block[:1] if _THANKS.search(block[0]) else []
+            return thanks + list(filter(_is_sentence, block[1:stop])) + block[stop:]
+        return (
+            lines[filled[0] : start] + list(filter(_is_afterthought, block[1:stop])) + block[stop:]
+        )
     return lines[filled[0] :] if filled else []
 
 
@@ -134,6 +139,12 @@ def _starts_signature(block: list[str], follows_blank: bool) -> bool:
     if name and _CLOSING.fullmatch(closing):
         return _is_name(name) or ("regards" in closing.lower() and not _is_sentence(name))
 
+    # Any other short phrase with a comma is a closing too, if only a name block follows it.
+    if follows_blank and first.endswith(",") and len(first.split()) <= _MAX_CLOSING_WORDS:
+        is_list = any(line.rstrip().endswith(",") for line in rest)
+        is_signed = bool(rest) and _is_name(rest[0]) and (len(rest) == 1 or has_contact)
+        return is_signed and not is_list and not any(map(_is_sentence, block))
+
     # With no closing, it takes a full name, some way to reach that person, and nothing else.
     is_full_name = _starts_with_name(block) and " " in first
     return follows_blank and is_full_name and has_contact and not any(map(_is_sentence, block))
@@ -154,6 +165,11 @@ def _is_name(text: str) -> bool:
     is_shouted = len(words) > 2 and text.isupper()
     is_capitalised = words[0][0].isupper() and words[-1][0].isupper()
     return is_capitalised and not is_shouted and not any(map(str.isdigit, text))
+
+
+def _is_afterthought(line: str) -> bool:
+    """Return whether a line below a name goes on with the message, and is not a firm's slogan."""
+    return _is_sentence(line) and bool(_OWN_VOICE.search(line) or not _FIRM_VOICE.search(line))
 
 
 def _is_sentence(line: str) -> bool:
