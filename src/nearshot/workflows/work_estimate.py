@@ -19,6 +19,8 @@ _SECONDS_PER_PIXEL = 6e-8
 """The time to decode one pixel, paid each time that an image is decoded."""
 _SECONDS_PER_CHARACTER = 1.5e-6
 """The time for one character, in each pass that splits a text into words."""
+_SECONDS_PER_TAG_OR_LINE = 1e-4
+"""The time for one tag, entity or line, in all the passes that find a cell's readable text."""
 _SECONDS_PER_COLUMN = 3e-4
 _SECONDS_PER_CELL = 2e-6
 _SECONDS_PER_EXAMPLE = 3e-8
@@ -125,17 +127,16 @@ class WorkEstimator:
         """
         seen_texts: set[str] = set()
         seen_words: set[str] = set()
-        for texts in rows:
+        for cells in rows:
             check_cancelled()
+            texts, cleaning_seconds = self._clean(cells)
             new_texts = set(texts) - seen_texts
             seen_texts |= new_texts
             encoding_seconds = self._encoding_seconds(list(new_texts))
             if not output_options.reasons:
-                yield encoding_seconds
+                yield cleaning_seconds + encoding_seconds
                 continue
             # Each word that is tried is taken out, and the rest is encoded and predicted again.
-            _, reading = self._encoders_and_readings[0]
-            texts = tuple(map(reading.clean, texts))
             words = find_distinct_words(" ".join(texts))
             n_tried = count_words_to_try(len(words), output_options.reasons)
             splitting_seconds = sum(map(len, texts)) * _SECONDS_PER_CHARACTER
@@ -146,15 +147,23 @@ class WorkEstimator:
                 seen_words |= new_words
                 word_seconds = self._encoding_seconds(list(new_words))
                 seconds += word_seconds + len(new_words) * self._prediction_seconds
-            yield seconds
+            yield cleaning_seconds + seconds
+
+    def _clean(self, cells: tuple[str, ...]) -> tuple[tuple[str, ...], float]:
+        """Return what the encoders read of a row's cells, and the seconds spent on finding that."""
+        readings = [reading for _, reading in self._encoders_and_readings]
+        if not any(reading.readable_text for reading in readings):
+            return cells, 0.0
+        n_parts = sum(cell.count("<") + cell.count("&") + cell.count("\n") for cell in cells)
+        return tuple(map(readings[0].clean, cells)), n_parts * _SECONDS_PER_TAG_OR_LINE
 
     def _encoding_seconds(self, texts: list[str]) -> float:
-        """Return the seconds that all the model's encoders together take to embed these texts."""
+        """Return the seconds that all the model's encoders together take to embed these clean texts."""
         if not texts:
             return 0.0
         encoders = zip(self._encoders_and_readings, self._seconds_per_token, strict=True)
         return sum(
-            seconds_per_token * encoder.count_tokens(texts, reading)
+            seconds_per_token * encoder.count_tokens(texts, reading.without_cleaning())
             for (encoder, reading), seconds_per_token in encoders
         )
 
