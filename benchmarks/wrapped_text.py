@@ -41,8 +41,6 @@ SIGNATURES = (
     "\n\nMany thanks\nC. Sender\n\nThis e-mail is confidential. If you are not its intended "
     "recipient, please delete it.",
     "\n\nA. Writer | Example Ltd\nwriter@example.com",
-    # The rules know neither of these.
-    "\n\nTa, and speak soon\nAW",
     "\n\nCheers,\nB. Reader\nAsk me about our new range!",
 )
 QUOTATIONS = (
@@ -53,9 +51,13 @@ QUOTATIONS = (
     "\n\nFrom: help@example.com\nDate: 4 February 2025\nTo: A. Writer\nSubject: Hello\n\n{}",
     "\n\n## Reply above this line ##\n{}",
     "\n\n> {}",
-    # The rules do not know this one.
-    "\n\n[Help Desk, 4 Feb]\n{}",
 )
+ODD_ENDINGS = (
+    "\n\nTa, and speak soon\nAW",
+    "\n\nTyped with two thumbs",
+    f"\n\n[Help Desk, 4 Feb]\n{EARLIER[0]}",
+)
+"""The rules know none of these."""
 
 
 def as_html(text: str, rng: random.Random) -> str:
@@ -73,6 +75,11 @@ def as_mail(text: str, rng: random.Random) -> str:
     return mail
 
 
+def as_odd_mail(text: str, rng: random.Random) -> str:
+    """Make a mail of a text. A quarter of the mails have an ending that the rules leave in."""
+    return text + rng.choice(ODD_ENDINGS) if rng.random() < 1 / 4 else as_mail(text, rng)
+
+
 def _score(train: pd.DataFrame, test: pd.DataFrame) -> float:
     """Return the percentage of the queries that the default model gets right."""
     return 100 * InContextClassifier().fit(train.text, train.label).score(test.text, test.label)
@@ -80,7 +87,12 @@ def _score(train: pd.DataFrame, test: pd.DataFrame) -> float:
 
 def accuracy(data: Path) -> str:
     """Score the default model on each set in each form, with and without the step."""
-    forms = {"Plain": lambda text, rng: text, "HTML": as_html, "Mail": as_mail}
+    forms = {
+        "Plain": lambda text, rng: text,
+        "HTML": as_html,
+        "Mail": as_mail,
+        "Odd mail": as_odd_mail,
+    }
     scores: dict[str, dict[str, float]] = {}
     for name in SETS:
         train, test = (read(data / "text" / name / f"{part}.csv") for part in ("train", "test"))
@@ -94,6 +106,8 @@ def accuracy(data: Path) -> str:
                 part.assign(text=[wrap(text, rng) for text in part.text]) for part in (train, test)
             ]
             scores[name][form] = _score(*parts)
+            if wrap is as_odd_mail:
+                continue
             with mock.patch.object(Reading, "clean", lambda _, text: text):
                 scores[name][f"{form}, as it is"] = _score(*parts)
     table = pd.DataFrame(scores).T
