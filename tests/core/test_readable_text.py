@@ -43,7 +43,7 @@ MARKUP = [
 REPLIES = [
     f"{MESSAGE}\n\n{ATTRIBUTION}\n> {EARLIER}\n>\n>> Where is it?",
     f"{MESSAGE}\r\n\r\n{ATTRIBUTION}\r\n\r\n{EARLIER}",
-    f"{MESSAGE}\n\nOn Tue, Feb 4, 2025 at 10:05 AM Help Desk <\nhelp@example.com> wrote:\n\n{EARLIER}",
+    f"{MESSAGE}\n\nOn Feb 4, 2025 at 10:05 AM Help Desk <\nhelp@example.com> wrote:\n\n{EARLIER}",
     f"{MESSAGE}\n\n> On 4 Feb 2025, at 10:05, Help Desk wrote:\n> \n> {EARLIER}",
     f"{MESSAGE}\n\nAm 04.02.2025 um 10:05 schrieb Help Desk:\n{EARLIER}",
     f"{MESSAGE}\n\nLe mar. 4 févr. 2025 à 10:05, Help Desk a écrit :\n{EARLIER}",
@@ -66,7 +66,7 @@ REPLIES = [
     f"{MESSAGE} {HEADERS} {EARLIER}".replace("\n", " "),
     f'<div dir="ltr">{ESCAPED}</div><br><div class="gmail_quote"><div class="gmail_attr">'
     f"{html.escape(ATTRIBUTION)}<br></div><blockquote>{EARLIER}</blockquote></div>",
-    f'<div>{ESCAPED}</div><blockquote type="cite">12 parcels (of 14) left.</blockquote><p>Regards</p>',
+    f'<div>{ESCAPED}</div><blockquote type="cite">12 (of 14) left.</blockquote><p>Regards</p>',
     f'<div>{ESCAPED}</div><div class="gmail_quote">{EARLIER}</div>',
     f"<p>{ESCAPED}</p><hr><div><b>From:</b> Help Desk<br><b>Sent:</b> Tuesday<br><b>To:</b> "
     f"A. Writer<br><b>Subject:</b> Order 12</div><p>{EARLIER}</p>",
@@ -90,7 +90,7 @@ SIGNATURES = [
     f"{MESSAGE}\n\nA. Writer\nExample Ltd\nwriter@example.com",
     f"{MESSAGE}\n\n{NOTICE}",
     f"{MESSAGE}\n\nCONFIDENTIALITY NOTICE:\n{NOTICE}",
-    f"{MESSAGE}\n\nRegards\nA. Writer\n{NOTICE}\n\nPlease consider the environment before printing.",
+    f"{MESSAGE}\n\nRegards\nA. Writer\n{NOTICE}\n\nPlease consider the environment first.",
     f"{MESSAGE}\n\nRegards\nA. Writer\n\nExample Ltd is registered in England and Wales, no. 1.",
     f"CAUTION: This email came from outside the organisation. Do not click links.\n\n{MESSAGE}",
     f"CAUTION: This email came from outside the organisation. Do not click links.\n{MESSAGE}",

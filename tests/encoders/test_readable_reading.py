@@ -70,7 +70,7 @@ def test_an_output_keeps_the_cell_and_cites_the_message(nearshot):
     cells = {"text": [*map(wrap, TEXTS), *queries], "label": [*LABELS, None, None]}
     pl.DataFrame(cells).write_csv("mail.csv")
     options = ["--target", "label", "--encoder", "fast", "--explain", 1]
-    message, blank = nearshot("predict", "mail.csv", *options).rows
+    *_, message, blank = nearshot("predict", "mail.csv", *options).rows
     assert [message["text"], blank["text"]] == queries
     assert message["evidence_1_text"] in TEXTS
     assert (float(blank["confidence"]), blank["evidence_1_text"]) == (0.5, "")

@@ -69,7 +69,7 @@ class Reading(SavedSettings):
         return readable.readable_text(text) if self.readable_text else text
 
     def without_cleaning(self) -> Self:
-        """Return these settings for texts that are clean already, and are to be read as they are."""
+        """Return these settings for texts that are clean already, to read those as they are."""
         return self.model_copy(update={"readable_text": 0})
 
     @property

@@ -158,7 +158,7 @@ class WorkEstimator:
         return tuple(map(readings[0].clean, cells)), n_parts * _SECONDS_PER_TAG_OR_LINE
 
     def _encoding_seconds(self, texts: list[str]) -> float:
-        """Return the seconds that all the model's encoders together take to embed these clean texts."""
+        """Return the seconds that all the encoders together take to embed these clean texts."""
         if not texts:
             return 0.0
         encoders = zip(self._encoders_and_readings, self._seconds_per_token, strict=True)
