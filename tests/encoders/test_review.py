@@ -1,7 +1,6 @@
 """Notices about texts that an encoder reads badly, for encoders unlike the built-in ones."""
 
-from types import SimpleNamespace
-
+from nearshot.encoders.encoder import Reading
 from nearshot.encoders.text_checks import TextsUnknown, report_unreadable_texts
 from nearshot.notices import collect_notices
 
@@ -20,7 +19,5 @@ class Stub:
 
 def test_an_unknown_token_may_be_number_0_and_an_encoder_may_have_no_limit():
     with collect_notices() as notices:
-        report_unreadable_texts(
-            [(Stub(), SimpleNamespace(characters=None))], ["hello", "☃☃☃"], "here"
-        )
+        report_unreadable_texts([(Stub(), Reading())], ["hello", "☃☃☃"], "here")
     assert notices == [TextsUnknown("here", 1)]
