@@ -12,7 +12,8 @@ _OPENING = re.compile(
     r"|if you (?:are not the intended recipient of|(?:have )?received) )*"
     r"(?:this|diese|ce|este|esta|questo|dit) (?:electronic )?(?:e-?mail|message|communication"
     r"|transmission|nachricht|courriel|mensaje|correo|mensagem|messaggio|bericht)"
-    r"|\W*+if you are not the (?:intended|named)",
+    r"|\W*+(?:\w++: )?(?:if you are not the (?:intended|named)"
+    r"|the information (?:transmitted|contained))",
     re.IGNORECASE,
 )
 _MAX_OPENING_LENGTH = 120
@@ -22,7 +23,7 @@ _TERMS = re.compile(
     r"|(?P<liability>liability|viruses)|(?P<outside>outside (?:of )?(?:the|your|our) \w)"
     r"|(?P<mistake>in error|by mistake|irrtümlich|par erreur|por error)"
     r"|(?P<sender>sender|absender|expéditeur|remitente)|(?P<ban>prohibited|unauthori[sz]ed)"
-    r"|(?P<order>do not click|delete|destroy|disclos)",
+    r"|(?P<order>do not click|delete|destroy|disclos)|(?P<files>\band (?:any|its|all) (?:attach|files))",
     re.IGNORECASE,
 )
 _LEGAL_TERMS = frozenset({"secrecy", "addressee", "liability", "outside"})

@@ -102,9 +102,11 @@ def _is_markup(cell: str) -> bool:
     first = tags[0]
     opened = {tag["name"].lower() for tag in tags if not tag["slash"]}
     paired = opened & {tag["name"].lower() for tag in tags if tag["slash"]}
+    ends_in_tag = tags[-1].end() == len(text)
+    if not ends_in_tag and all(_stands_as_word(text, tag) for tag in tags) and "br" not in opened:
+        return False
     if first.start() == 0:
-        is_followed_by_space = text[first.end() : first.end() + 1] == " "
-        return bool(paired or first["attributes"]) or not is_followed_by_space
+        return ends_in_tag or not opened <= {"script", "title"}
 
     context_start = max(0, first.start() - _CODE_CONTEXT_CHARACTERS)
     if _CODE_BEFORE_TAG.search(text[context_start : first.start()]):
@@ -114,8 +116,8 @@ def _is_markup(cell: str) -> bool:
     # Prose with a few tags has words in bold, or links. Any other element has to be joined to the
     # text before it, or be a paragraph, since someone who asks about HTML sets it apart.
     if opened <= _INLINE | {"br", "img", "p"}:
-        are_words = all(text[tag.start() - 1] + text[tag.end() :][:1] == "  " for tag in tags[:2])
-        return (bool(paired) and not are_words) or _has_unclosed_paragraphs(text, tags)
+        ends_in_picture = ends_in_tag and "src=" in tags[-1][0]
+        return bool(paired) or ends_in_picture or _has_unclosed_paragraphs(text, tags)
     return bool(paired) and not text[first.start() - 1].isspace()
 
 
@@ -124,6 +126,12 @@ def _is_html_tag(tag: re.Match[str]) -> bool:
     name = tag["name"].lower()
     attributes = (tag["attributes"] or "").strip(" /")
     return (name in _KNOWN or name == "o:p") and (not attributes or "=" in attributes)
+
+
+def _stands_as_word(text: str, tag: re.Match[str]) -> bool:
+    """Return whether a bare tag is set apart as a word is, as in "a <div>, and its </div> too"."""
+    before = text[tag.start() - 1] if tag.start() else " "
+    return before == " " and text[tag.end()] in " ,:?" and not tag["attributes"]
 
 
 def _breaks_prose(text: str, tag: re.Match[str]) -> bool:

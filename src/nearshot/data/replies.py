@@ -239,7 +239,8 @@ def _read_earlier_mail(lines: list[str], start: int) -> list[str] | None:
         if first == len(lines) or _parse_header(lines[first])[0] != "from":
             return None
         headers, stop = _read_headers(lines, first)
-        if not any(roles <= headers.keys() for roles in _MAIL_HEADER_SETS):
+        is_reply = "to" in headers and _REPLY_PREFIX.match(headers.get("subject", ""))
+        if not (is_reply or any(roles <= headers.keys() for roles in _MAIL_HEADER_SETS)):
             return None
     # The subject of a reply was written by someone else.
     subject = headers.get("subject", "")

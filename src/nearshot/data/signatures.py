@@ -36,10 +36,10 @@ _CLOSING = re.compile(
     re.IGNORECASE,
 )
 _DEVICE = re.compile(
-    r"(?:sent (?:from|via|with|using) (?:(?:my|a|the) )?(?:[\w&®-]+ ){0,4}"
+    r"(?:sent (?:from|via|with|using) (?:(?:my|a|the) )?(?:[\w&®-]+,? ){0,4}"
     r"(?:i?phone|ipad|android|galaxy|samsung|blackberry|smartphone|mobile|device|tablet|pixel"
     r"|outlook|g?mail|windows|proton ?mail)"
-    r"(?: (?-i:[A-Z\d])\w*| for| on| secure email| app| device){0,4}"
+    r"(?: (?-i:[A-Z\d])\w*| for| on| the| secure email| app| device| smartphone| network){0,7}"
     r"(?:\W{1,3}(?:please |so )?(?:excuse|forgive|pardon|sorry for|apologies for) [\w ]{1,40})?"
     r"|get outlook for \w+|von meinem [\w /-]{1,40} gesendet"
     r"|(?:gesendet (?:von|mit)|envoyé de(?:puis)?|enviado d(?:esde|o)|inviato dal?"
@@ -66,6 +66,7 @@ _OWN_VOICE = re.compile(r"\b(?:I|[Mm]y|[Aa]lso|too|forgot|[Cc]an you|[Cc]ould yo
 _FIRM_VOICE = re.compile(r"\b(?:our|us|your?)\b|https?://|www\.", re.IGNORECASE)
 _CONTACT = re.compile(
     r"\w@\w|www\.|(?:\+\d|\b0\d|\(\d\d)[\d ()./-]{7}|\d{3}[.-]\d{3}[.-]\d{4}| \| |\[(?:cid|image):"
+    r"| (?:Ltd|Inc|LLC|GmbH|plc)\b"
 )
 _POSTSCRIPT = re.compile(r"p\.? ?s\b|edit\b|update\b", re.IGNORECASE)
 _RULE = re.compile(r"[-_=*—–~]+")
@@ -134,7 +135,10 @@ def _starts_signature(block: list[str], follows_blank: bool) -> bool:
             return False
         if not rest:
             return first.endswith(",") or not _THANKS.search(first)
-        return _starts_with_name(rest) or _matches(_CLOSING, rest[0].rstrip(",.! "))
+        if _matches(_CLOSING, rest[0].rstrip(",.! ")):
+            return True
+        is_lower_case_name = "regards" in first.lower() and len(rest[0].split()) <= 2
+        return _starts_with_name(rest) or (is_lower_case_name and not _is_sentence(rest[0]))
     closing, _, name = closing.partition(", ")
     if name and _CLOSING.fullmatch(closing):
         return _is_name(name) or ("regards" in closing.lower() and not _is_sentence(name))
