@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 
 import polars as pl
 
+from nearshot.data import limits
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.files import json_lines
@@ -39,7 +40,7 @@ def read(request: Request) -> Iterator[Table]:
     if _JSON_LINES_START.match(sample):
         return json_lines.read(request)
 
-    with TextFile(request, is_line_based=False).open() as stream:
+    with TextFile(request, limits.JSON_BYTES, "Save it as JSON Lines.").open() as stream:
         try:
             document = parse_json(stream.read(), request.source)
             rows = _extract_rows(document)

@@ -1,11 +1,9 @@
 """Opening a Unicode or Windows-1252 text file, once it is known to be within the limits."""
 
+import codecs
 import io
-import math
 import re
 from typing import TextIO
-
-from charset_normalizer import from_bytes
 
 from nearshot.data import limits
 from nearshot.errors import InputError
@@ -14,12 +12,20 @@ from nearshot.notices import Notice, notify
 
 _BLOCK_CHARACTERS = 2**20
 _SAMPLE_BYTES = 2**22
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-_MAX_CODE_UNIT_BYTES = 4
-"""The size of a code unit in UTF-32, the widest of those encodings."""
+_START_BYTES = 2**16
+_ENCODINGS_BY_MARK = {
+    codecs.BOM_UTF8: "utf_8_sig",
+    codecs.BOM_UTF32_LE: "utf_32",  # It starts with UTF-16's mark, so it must come first.
+    codecs.BOM_UTF32_BE: "utf_32",
+    codecs.BOM_UTF16_LE: "utf_16",
+    codecs.BOM_UTF16_BE: "utf_16",
+}
+_NOT_WESTERN = re.compile(rb"[\x80-\xff]{4,}|(?<=[a-z])[\x88\x8a\x8e\x9f\xd5]")
+"""Bytes that make no words in Windows-1252: the long runs of another script, and Mac Roman's
+commonest accents and its apostrophe, which would be capitals in the middle of a word."""
 
-# A NUL in the first line is a sign of UTF-16 or UTF-32 before decoding, and of a binary file after
-# it. Further down, it is only a stray character.
+# A NUL in the first line is a sign of UTF-16 before decoding, and of a binary file after it.
+# Further down, it is only a stray character.
 _NUL_IN_FIRST_LINE_OF_BYTES = re.compile(rb"[^\r\n\0]*+[\r\n]?\0")
 _NUL_IN_FIRST_LINE_OF_TEXT = re.compile(r"[^\r\n\0]*+\0")
 
@@ -28,16 +34,19 @@ class NotUnicode(Notice):
     """A notice that a file is not valid Unicode, and so is read as Windows-1252."""
 
     source: str
-    says = "{source} is not UTF-8, so it is read as Windows-1252. Check any accented letters."
+    says = (
+        "{source} is not UTF-8, so it is read as Windows-1252. If any letters come out wrong, save "
+        "it as UTF-8."
+    )
 
 
 class TextFile:
     """A text file that is known to decode, and to be within the limits on size.
 
     Making one detects the encoding of the file that `request` names and reads it all, raising
-    `InputError` if it is not text or is too large. If `is_line_based`, the limits are on the length
-    of lines and, unless it is read in chunks, their number. Otherwise they are on the size of a
-    whole JSON document.
+    `InputError` if it is not text or is too large. A format that is loaded whole gives a
+    `size_limit`, and a `remedy` for a file that is over it. Otherwise the limits are on the length
+    of lines and, unless the file is read in chunks, their number.
 
     Attributes
     ----------
@@ -51,15 +60,21 @@ class TextFile:
         Whether a double quote occurs anywhere in the file.
     """
 
-    def __init__(self, request: Request, *, is_line_based: bool = True) -> None:
+    def __init__(
+        self, request: Request, size_limit: limits.Limit | None = None, remedy: str = ""
+    ) -> None:
         self.request = request
         self.source = request.source
-        self.encoding, self.is_plain_utf8 = _detect_encoding(request)
         self.has_quotes = False
         try:
-            self._scan(is_line_based)
+            self.encoding = _detect_encoding(request)
+            self._scan(size_limit, remedy)
         except UnicodeError as error:
-            raise InputError(f"{self.source} is not readable text. Save it as UTF-8.") from error
+            raise InputError(
+                f"{self.source} is not readable text, or is in an encoding that is not read, such "
+                "as Shift-JIS, GBK or Mac Roman. Save it as UTF-8."
+            ) from error
+        self.is_plain_utf8 = self.encoding == "utf_8"
         if self.encoding == "cp1252":
             notify(NotUnicode(self.source))
 
@@ -67,12 +82,11 @@ class TextFile:
         """Open the file from its start as decoded text, with its line endings left as they are."""
         return io.TextIOWrapper(self.request.open(), encoding=self.encoding, newline="")
 
-    def _scan(self, is_line_based: bool) -> None:
+    def _scan(self, size_limit: limits.Limit | None, remedy: str) -> None:
         """Decode the whole file, check it against the limits on size, and set `has_quotes`.
 
         `has_quotes` says whether a double quote occurs anywhere. Raise `UnicodeError` if the file
-        is not text, and `InputError` if it is over a limit: if `is_line_based`, on the length of
-        its lines and, unless it is read in chunks, their number, and else on its whole size.
+        is not text, and `InputError` if it is over `size_limit` or, without one, a limit on lines.
         """
         n_characters = 0
         n_lines = 0
@@ -83,8 +97,8 @@ class TextFile:
                     raise UnicodeError
                 n_characters += len(block)
                 self.has_quotes = self.has_quotes or '"' in block
-                if not is_line_based:
-                    limits.JSON_BYTES.check(n_characters, self.source, "Save it as JSON Lines.")
+                if size_limit:
+                    size_limit.check(n_characters, self.source, remedy)
                     continue
                 open_line_length = self._check_line_length(block, open_line_length)
                 if not self.request.cells_at_once:  # A file read in chunks may have any length.
@@ -107,40 +121,52 @@ class TextFile:
         return len(block) - last_break - 1
 
 
-def _detect_encoding(request: Request) -> tuple[str, bool]:
-    """Return the name of the file's codec, and whether it is UTF-8 with no byte order mark.
-
-    `request` names the file. The candidates are UTF-8, UTF-16, UTF-32 and Windows-1252. For UTF-8,
-    or if none fits, the codec is "utf_8_sig".
-    """
-    sample, is_wide = _read_encoding_sample(request)
-    # Data is not prose, so no encoding is refused for giving text that looks odd.
-    matches = from_bytes(
-        sample, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    )
-    # Valid UTF-8 is taken at its word, except that UTF-16 and UTF-32 are often valid UTF-8 too.
-    utf8_matches = [match for match in matches if match.encoding == "utf_8"]
-    best = utf8_matches[0] if utf8_matches and not is_wide else matches.best()
-    if best is None:
-        return "utf_8_sig", True  # Decoding will fail, and say that the file is not text.
-    if best.encoding == "utf_8":
-        return "utf_8_sig", not best.bom
-    return best.encoding, False
+def peek_text(request: Request) -> str:
+    """Return the start of a file as text, to recognise its format by. It need not be valid."""
+    with request.open() as file:
+        start = file.read(_START_BYTES)
+    return start.decode(_find_shown_encoding(start) or "utf_8", errors="replace")
 
 
-def _read_encoding_sample(request: Request) -> tuple[bytes, bool]:
-    """Return bytes that reveal the file's encoding, and whether it looks like UTF-16 or UTF-32.
+def _find_shown_encoding(start: bytes) -> str | None:
+    """Return the codec that a file's `start` shows, by a byte order mark or wide line breaks."""
+    for mark, encoding in _ENCODINGS_BY_MARK.items():
+        if start.startswith(mark):
+            return encoding
+    if _NUL_IN_FIRST_LINE_OF_BYTES.match(start):
+        for encoding in ("utf_16_le", "utf_16_be"):
+            if re.search("[\r\n]", start.decode(encoding, errors="replace")):
+                return encoding
+    return None
 
-    The sample is the first block of whole lines that is not plain ASCII, or else the last block, so
-    a large file is never held whole.
+
+def _detect_encoding(request: Request) -> str:
+    """Return the name of the file's codec, or raise `UnicodeError` if it has one that is not read.
+
+    Unless its start shows another, the file is UTF-8 or else Windows-1252. The first block of whole
+    lines that is not plain ASCII decides which, so a large file is never held whole.
     """
     with request.open() as file:
-        block = file.read(_SAMPLE_BYTES)
-        rest_of_line = file.readline(limits.LINE_LENGTH.maximum)
-        is_wide = bool(_NUL_IN_FIRST_LINE_OF_BYTES.match(block))
-        while rest_of_line and (block + rest_of_line).isascii() and not is_wide:
-            block = file.read(_SAMPLE_BYTES)
-            rest_of_line = file.readline(limits.LINE_LENGTH.maximum)
-    # The line ended at a byte, which in a wide encoding may be only the start of a character.
-    padding = bytes(-len(rest_of_line) % _MAX_CODE_UNIT_BYTES)
-    return block + rest_of_line + padding, is_wide
+        shown_encoding = _find_shown_encoding(file.read(_START_BYTES))
+        if shown_encoding:
+            return shown_encoding
+        file.seek(0)
+        while True:
+            block = file.read(_SAMPLE_BYTES) + file.readline(limits.LINE_LENGTH.maximum)
+            if not (block and block.isascii()):
+                break
+    try:
+        block.decode()
+    except UnicodeError:
+        if not _could_be_western(block):
+            raise
+        return "cp1252"
+    return "utf_8"
+
+
+def _could_be_western(block: bytes) -> bool:
+    """Return whether under a third of the bytes beyond ASCII make no words in Windows-1252."""
+    # One or two signs may well be repeated, as in a price rating of €€€€.
+    odd_runs = [run for run in _NOT_WESTERN.findall(block) if len(run) == 1 or len(set(run)) > 2]
+    n_beyond_ascii = len(block) - len(block.decode("ascii", errors="ignore"))
+    return 3 * sum(map(len, odd_runs)) < n_beyond_ascii
