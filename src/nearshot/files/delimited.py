@@ -11,6 +11,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Set
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice, repeat
 from typing import NamedTuple, Protocol
 
@@ -30,9 +31,11 @@ from nearshot.files.grid import (
     TableBuilder,
     collect_possible_numbers,
     split_header,
+    split_top_rows,
 )
+from nearshot.files.other_lines import LineFilter
 from nearshot.files.text_files import TextFile
-from nearshot.notices import Notice, notify
+from nearshot.notices import Notice, collect_notices, notify
 
 _NO_SEPARATOR = "\ud800"
 """The separator of a file with one column: a lone surrogate, which no decoded text can hold."""
@@ -102,7 +105,7 @@ def read(request: Request) -> Iterator[Table]:
         if declares_separator:
             # A blank line takes the declaration's place, so that line numbers stay true.
             lines = chain(["\n"], islice(stream, 1, None))
-        header, rows = split_header(parse(lines, dialect), request)
+        header, rows, line_filter = split_top_rows(parse(lines, dialect), request)
         first_row = next(rows, None)
     if not request.raw:
         titles = [unguard_cell(cell) if cell else cell for cell in header.cells]
@@ -110,7 +113,8 @@ def read(request: Request) -> Iterator[Table]:
 
     origin = Origin(separator=dialect.delimiter, byte_order_mark=not file.is_plain_utf8)
     builder = TableBuilder(header, request, origin)
-    for index, table in enumerate(_read_rows(file, builder, first_row, dialect, parse)):
+    tables = _read_rows(file, builder, line_filter, first_row, dialect, parse)
+    for index, table in enumerate(tables):
         if not request.raw:
             table = replace(table, cells=unguard_frame(table.frame))
         if index == 0:
@@ -124,6 +128,7 @@ def read(request: Request) -> Iterator[Table]:
 def _read_rows(
     file: TextFile,
     builder: TableBuilder,
+    line_filter: LineFilter,
     first_row: Record | None,
     dialect: _Dialect,
     parse: _Parser,
@@ -132,7 +137,7 @@ def _read_rows(
 
     `first_row` is the first row below the header, or None if there is none. Lines with no quotes or
     other irregularities are split by Polars, which is fast. From the first chunk that has any, the
-    slower `parse` takes over.
+    slower `parse` takes over, and `line_filter` drops the lines that are not data.
     """
     if first_row is None:
         yield from builder.build_chunks([])
@@ -142,11 +147,12 @@ def _read_rows(
         next_line = first_row.line
         while chunk := list(islice(lines, builder.rows_per_chunk)):
             columns = _split_plain_lines(chunk, builder.names, dialect)
-            if columns is None:
+            if columns is None or not line_filter.passes_all(columns):
                 break
             yield builder.build_from_columns(columns, np.arange(next_line, next_line + len(chunk)))
             next_line += len(chunk)
-        yield from builder.build_chunks(parse(chain(chunk, lines), dialect, next_line))
+        records = parse(chain(chunk, lines), dialect, next_line)
+        yield from builder.build_chunks(line_filter.apply(records))
 
 
 def _split_plain_lines(
@@ -204,17 +210,20 @@ def _parse_records(
 
 
 def _parse_each_line(
-    lines: Iterable[str], dialect: _Dialect, first_line: int = 1
+    lines: Iterable[str], dialect: _Dialect, first_line: int = 1, *, n_columns: int = 0
 ) -> Iterator[Record]:
     """Yield one record for each line, numbered from `first_line`.
 
     A record is the line's number and its cells, split at the separator in `dialect`. On a line
-    whose quotes are not well formed, they are read as ordinary characters.
+    whose quotes are not well formed, or leave under `n_columns` cells, they are read as ordinary
+    characters.
     """
     for line, text in enumerate(lines, first_line):
         try:
             cells = next(csv.reader([text], **dialect._asdict(), strict=True))
         except csv.Error:
+            cells = []
+        if '"' in text and len(cells) < max(1, n_columns):
             cells = text.rstrip("\r\n").split(dialect.delimiter)
         yield Record(line, cells)
 
@@ -294,22 +303,20 @@ def _has_space_after(sample: str, separator: str) -> bool:
 def _choose_parser(file: TextFile, dialect: _Dialect, declares_separator: bool) -> _Parser:
     """Return the usual CSV parser or, if the file has stray quotes, one that goes line by line.
 
-    Quotes are stray if the rules of CSV fail on them, or join lines of a TSV file, although every
-    line alone has the same number of cells. The user is then told. Raise `InputError` if the rules
-    fail and the lines are uneven too. With `declares_separator`, the first line is not a row.
+    Quotes are stray if the rules of CSV fail on them, or join lines or cells of a TSV file,
+    although every line alone has the same number of cells. The user is then told. Raise
+    `InputError` if the rules fail and the lines are uneven too. With `declares_separator`, the
+    first line is not a row.
     """
     if not file.has_quotes:
         return _parse_records
-    broken_line, joins_tsv_lines = _find_quoting_problems(file, dialect)
-    if broken_line is None and not joins_tsv_lines:
+    broken_line, joins_tsv_cells = _find_quoting_problems(file, dialect)
+    if broken_line is None and not joins_tsv_cells:
         return _parse_records
-    with file.open() as stream:
-        lines = islice(stream, 1, None) if declares_separator else stream
-        records = _parse_each_line(lines, dialect)
-        line_lengths = {len(record.cells) for record in records if record.width}
-    if len(line_lengths) == 1:
+    parse_each_line = _fit_line_parser(file, dialect, declares_separator)
+    if parse_each_line:
         notify(StrayQuotes(file.source))
-        return _parse_each_line
+        return parse_each_line
     if broken_line is not None:
         raise InputError(
             f"{file.source}: the quote that opens on line {broken_line} is not closed at the end "
@@ -318,22 +325,56 @@ def _choose_parser(file: TextFile, dialect: _Dialect, declares_separator: bool) 
     return _parse_records
 
 
+def _fit_line_parser(file: TextFile, dialect: _Dialect, declares_separator: bool) -> _Parser | None:
+    """Return a parser that takes each line for a row, or None if the rows would then be uneven.
+
+    The rows may all be longer than the header, since some exports end each with a separator.
+    """
+    first_index = int(declares_separator)
+    with file.open() as stream, collect_notices():
+        records = _parse_each_line(islice(stream, first_index, None), dialect, first_index + 1)
+        header, _ = split_header(records, file.request)
+    n_columns = header.width if dialect.delimiter == "\t" else 0
+    parse = partial(_parse_each_line, n_columns=n_columns)
+
+    with file.open() as stream:
+        if any('"' in line for line in islice(stream, header.line - 1)):
+            return None  # What looks like a title may be the start of a name with a line break.
+    with file.open() as stream, collect_notices():
+        _, rows = split_header(parse(islice(stream, first_index, None), dialect), file.request)
+        shapes = {(len(row.cells), row.width > len(header.cells)) for row in rows if row.width}
+    if len(shapes) != 1:
+        return None
+    length, has_unnamed_values = shapes.pop()
+    is_even = length >= header.width and not has_unnamed_values
+    return parse if is_even else None
+
+
 def _find_quoting_problems(file: TextFile, dialect: _Dialect) -> tuple[int | None, bool]:
     """Parse the whole file by the strict rules of CSV, and return two signs of stray quotes.
 
     The first is the line of the first record that breaks the rules, or None. The second is whether
-    the file is TSV, which seldom uses quoting, and yet a quoted cell spans several lines.
+    the file is TSV, which seldom uses quoting, and yet a quoted cell spans several lines, or holds
+    a tab in a row that is shorter than another.
     """
     is_tsv = file.request.suffix == ".tsv" or dialect.delimiter == "\t"
-    joins_tsv_lines = False
+    joins_lines = False
+    lengths: set[int] = set()
+    lengths_with_tabs: set[int] = set()
+    broken_line = None
     with file.open() as stream:
         try:
             for record in _parse_records(stream, dialect, strict=True):
-                if is_tsv and any("\n" in cell for cell in record.cells):
-                    joins_tsv_lines = True
+                if not is_tsv:
+                    continue
+                text = "".join(record.cells)
+                joins_lines = joins_lines or "\n" in text
+                lengths.add(len(record.cells))
+                if "\t" in text:
+                    lengths_with_tabs.add(len(record.cells))
         except csv.Error as error:
-            return error.args[0], joins_tsv_lines
-    return None, joins_tsv_lines
+            broken_line = error.args[0]
+    return broken_line, joins_lines or any(length < max(lengths) for length in lengths_with_tabs)
 
 
 def _infer_decimal_mark(table: Table, separator: str) -> tuple[str | None, bool]:

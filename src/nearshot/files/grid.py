@@ -19,12 +19,15 @@ from nearshot.data.lists import infer_option_separator
 from nearshot.data.table import Origin, Table, number_repeated_titles, report_numbered_titles
 from nearshot.errors import InputError
 from nearshot.files.format import Request
+from nearshot.files.other_lines import LineFilter, is_fence
 from nearshot.files.surveys import count_extra_headers
 from nearshot.notices import Notice, notify
 from nearshot.wording import format_count
 
 HEADER_SEARCH_ROWS = 50
 """How many rows at the top of a file are searched for its header."""
+_MAX_LINES_BEFORE_CODE = 2
+"""The most lines that may introduce a table in a code fence. A later fence lies among the rows."""
 
 
 class TitleSkipped(Notice):
@@ -120,23 +123,34 @@ def collect_possible_numbers(columns: Iterable[Iterable[Any]]) -> set[str]:
 def split_header(records: Iterable[Record], request: Request) -> tuple[Record, Iterator[Record]]:
     """Return the record that holds the column names, and an iterator over the data below it.
 
-    The expected column names in `request` help to find that record. A title above the names and
-    extra header rows below them are skipped, each with a notice. Raise `InputError` if every record
-    is blank.
+    The expected column names in `request` help to find that record. A title above the names, extra
+    header rows below them, and later lines that are not data are skipped, each with a notice.
+    Raise `InputError` if every record is blank.
     """
+    header, rows, line_filter = split_top_rows(records, request)
+    return header, line_filter.apply(rows)
+
+
+def split_top_rows(
+    records: Iterable[Record], request: Request
+) -> tuple[Record, Iterator[Record], LineFilter]:
+    """Do as `split_header` does, but return all the rows below the headers, and a filter for them."""
     source = request.source
     remaining = dropwhile(lambda record: not record.width, records)
     first_records = list(islice(remaining, HEADER_SEARCH_ROWS))
     if not first_records:
         raise InputError(f"{source} is empty. It needs a row of column names, then the rows.")
 
-    header_index = _find_header(first_records, request.expected_columns)
+    start = _count_rows_before_code(first_records)
+    header_index = start + _find_header(first_records[start:], request.expected_columns)
     header = first_records[header_index]
     below = first_records[header_index + 1 :]
     if header_index > 0:
         notify(TitleSkipped(source, header.line))
 
     n_extra_headers = count_extra_headers(header.cells, [record.cells for record in below])
+    top_records = first_records[: header_index + 1 + n_extra_headers]
+    line_filter = LineFilter(header.cells, [record.cells for record in top_records], source)
     if n_extra_headers:
         notify(HeadersSkipped(source, n_extra_headers))
         # A survey question with several boxes names only its first column. The next row names the
@@ -144,7 +158,20 @@ def split_header(records: Iterable[Record], request: Request) -> tuple[Record, I
         pairs = zip_longest(header.cells, below[0].cells)
         names = [name_below if _is_blank(name) else name for name, name_below in pairs]
         header = Record(header.line, names)
-    return header, chain(below[n_extra_headers:], remaining)
+    return header, chain(below[n_extra_headers:], remaining), line_filter
+
+
+def _count_rows_before_code(records: Sequence[Record]) -> int:
+    """Return how many of a file's first `records` lead up to a table in a code fence, or 0.
+
+    A fence opens the table if it is near the top, and more rows follow it than come before it.
+    """
+    filled = [index for index, record in enumerate(records) if record.width]
+    for n_before, index in enumerate(filled[: min(_MAX_LINES_BEFORE_CODE + 1, len(filled) // 2)]):
+        record = records[index]
+        if record.width == 1 and is_fence(str(record.cells[0])):
+            return filled[n_before + 1]
+    return 0
 
 
 def _find_header(records: Sequence[Record], expected_columns: Collection[str]) -> int:
