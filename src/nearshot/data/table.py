@@ -47,6 +47,8 @@ class Origin:
     """For each column that had to be numbered, its title in the file's header."""
     index: tuple[str, ...] = ()
     """The columns that hold a saved frame's index."""
+    paths: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """For each column that is a nested field, such as "user.login", the keys that lead to it."""
     separator: str = ","
     """The character between the cells of a delimited file."""
     byte_order_mark: bool = False
@@ -62,6 +64,8 @@ class Origin:
     """The word by which messages count the file's rows, such as "line" or "row"."""
     original: bytes | None = field(default=None, repr=False, compare=False)
     """The whole file, if an output in its format is made by editing it, as a workbook's is."""
+    references: bytes | None = field(default=None, repr=False, compare=False)
+    """The text of a file of references, in UTF-8, from which a RIS output keeps every tag."""
 
 
 @dataclass(frozen=True)
@@ -113,7 +117,8 @@ class Table:
             if digest in used_digests
         }
         state = {attribute.name: getattr(self, attribute.name) for attribute in fields(self)}
-        return state | {"images": images, "objects": {}}
+        origin = replace(self.origin, references=None)
+        return state | {"images": images, "objects": {}, "origin": origin}
 
     @property
     def width(self) -> int:
