@@ -3,7 +3,6 @@
 A format is a module with `read(request)`, `write(frames, file, request)`, or both.
 """
 
-import codecs
 import lzma
 import re
 import shutil
@@ -28,12 +27,19 @@ from nearshot.files import (
     json_array,
     json_lines,
     parquet,
+    references,
+    ris_output,
+    statistics,
+    text_lines,
     workbooks,
     xlsx_output,
 )
 from nearshot.files.atomic import open_atomic
 from nearshot.files.format import Request
 from nearshot.files.privacy import record_input
+from nearshot.files.tagged_text import find_dialect
+from nearshot.files.text_files import peek_text
+from nearshot.files.unread_formats import refuse_unread_format
 
 STANDARD_STREAM = Path("-")
 """The path that stands for standard input or standard output."""
@@ -45,6 +51,7 @@ WRITERS = {
     ".parquet": parquet,
     ".jsonl": json_lines,
     ".json": json_array,
+    ".ris": ris_output,
 }
 """The module that writes a file with each suffix."""
 
@@ -57,13 +64,20 @@ _READERS = {
     ".ndjson": json_lines,
     ".json": json_array,
     ".parquet": parquet,
+    ".ris": references,
+    ".nbib": references,
+    ".ciw": references,
+    ".sav": statistics,
+    ".zsav": statistics,
+    ".dta": statistics,
 }
-"""The module that reads a file with each suffix. Any other suffix means delimited text."""
+"""The module that reads a file with each suffix. Any other suffix means text of some kind."""
 
 _READERS_BY_SIGNATURE = {
     b"PAR1\x15": parquet,
     workbooks.ZIP_SIGNATURE: workbooks,
     workbooks.COMPOUND_FILE_SIGNATURE: workbooks,
+    **dict.fromkeys([*statistics.SPSS_SIGNATURES, statistics.STATA_SIGNATURE], statistics),
 }
 """The module that reads a file which starts with these bytes, whatever its suffix."""
 
@@ -78,11 +92,8 @@ _COMPRESSION_SIGNATURE_BYTES = 10
 """The length of the longest of those signatures, which is bzip2's."""
 _FORMAT_SAMPLE_BYTES = 1024
 
-# Either kind of text may follow a byte order mark.
-_JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*"')
-_MARKUP_START = re.compile(
-    rb"(?:\xef\xbb\xbf)?\s*<(?:\?xml|!doctype|html|table|head|meta)\b", re.IGNORECASE
-)
+_JSON_START = re.compile(r'\s*(?:```\w*\s*)?(\[\s*)?\{\s*"')
+"""The start of JSON. The group is the bracket of an array, which JSON Lines does not have."""
 
 _DEFAULT_ORIGIN = Origin()
 
@@ -93,6 +104,7 @@ def read_chunks(
     date_order: DateOrder | None = None,
     *,
     expected: Collection[str] = (),
+    named: Collection[str] = (),
     sheet: str | None = None,
     other_sheet: str | None = None,
     raw: bool = False,
@@ -110,6 +122,9 @@ def read_chunks(
         an order sets it for itself and the later chunks.
     expected
         Names of columns that the file should have, which help to find its separator and header.
+    named
+        Other columns that the user named. A nested object or a reference's tag that is named, here
+        or in `expected`, is a column.
     sheet
         The sheet of a workbook to read. With None, the first visible sheet with data is read.
     other_sheet
@@ -133,6 +148,7 @@ def read_chunks(
                 source,
                 cells_at_once,
                 expected_columns=expected,
+                named_columns=named,
                 sheet=sheet,
                 other_sheet=other_sheet,
                 raw=raw,
@@ -194,25 +210,34 @@ def _copy_stream(stream: BinaryIO, folder: Path, name: str) -> Path:
 def _choose_reader(request: Request) -> ModuleType:
     """Return the format module that reads the requested file, or raise `InputError` if none does.
 
-    The file's first bytes decide if they can, since many a file named .xls is really text.
-    Otherwise its suffix does, and an unknown suffix means delimited text. A folder is read as
-    Parquet. HTML, XML, .zip and .numbers files are refused.
+    The file's start decides if it can, since many a file named .xls is really text. Otherwise its
+    suffix does, and an unknown suffix means delimited text. A folder is read as Parquet.
     """
     if request.path.is_dir():
         return parquet
     with request.open() as file:
         first_bytes = file.read(_FORMAT_SAMPLE_BYTES)
-    if request.suffix in (".numbers", ".zip") or _MARKUP_START.match(first_bytes):
-        problem = "an archive" if request.suffix == ".zip" else "of a kind that is not read"
-        raise InputError(f"{request.source} is {problem}. Save its table as xlsx or CSV.")
+    text = peek_text(request)
+    refuse_unread_format(request, first_bytes, text)
     for signature, reader in _READERS_BY_SIGNATURE.items():
         if first_bytes.startswith(signature):
             return reader
     reader = _READERS.get(request.suffix, delimited)
-    if reader in (delimited, json_lines) and _JSON_START.match(first_bytes):
-        is_array = first_bytes.lstrip(codecs.BOM_UTF8 + b" \t\r\n").startswith(b"[")
-        return json_array if is_array else json_lines
-    return reader
+    json_start = _JSON_START.match(text)
+    if reader in (delimited, json_lines) and json_start:
+        return json_array if json_start[1] else json_lines
+    if reader is not delimited:
+        return reader
+    if find_dialect(text):
+        return references
+    if request.suffix not in (".txt", ".md") or delimited.is_table(text, request.expected_columns):
+        return delimited
+    if request.suffix == ".md":
+        raise InputError(
+            f"{request.source} is a Markdown document with no table. To answer documents, pass the "
+            "folder that holds them."
+        )
+    return text_lines
 
 
 def check_output_format(path: Path) -> None:
@@ -231,7 +256,8 @@ def write_table(
     """Write `frames`, the chunks of a table, to `path` atomically, in its suffix's format.
 
     `origin` describes the file that the rows came from, whose column titles a CSV, TSV or xlsx
-    output keeps. CSV also keeps a ";" or "|" separator, and xlsx the sheet's name. Unless `raw`, a
+    output keeps. CSV also keeps a ";" or "|" separator, xlsx the sheet's name, JSON and Parquet
+    the nesting, and RIS the references' tags. Unless `raw`, a
     CSV or TSV cell that a spreadsheet would run as a formula gets a leading apostrophe.
     """
     check_output_format(path)

@@ -9,10 +9,10 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Set
+from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice, repeat
+from itertools import chain, islice, product, repeat
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -35,6 +35,7 @@ from nearshot.files.grid import (
 )
 from nearshot.files.other_lines import LineFilter
 from nearshot.files.text_files import TextFile
+from nearshot.files.text_lines import TEXT_COLUMN
 from nearshot.notices import Notice, collect_notices, notify
 
 _NO_SEPARATOR = "\ud800"
@@ -43,6 +44,10 @@ _CANDIDATE_SEPARATORS = ",;\t|" + _NO_SEPARATOR
 _SEPARATOR_DECLARATION = re.compile(r"sep=([,;\t|])(?=[\r\n])")
 """A first line such as "sep=;", by which a file tells Excel its separator."""
 
+_WORDS_IN_SENTENCE = 5
+_MAX_TITLE_LINES = 3
+_MIN_EVEN_SHARE = 0.85
+"""In a .txt file that is a table, this share of the rows have as many cells as the header."""
 _DIALECT_SAMPLE_CHARACTERS = 2**19
 _DECIMAL_MARK_SAMPLE_CELLS = 5000
 _DECIMAL_MARK_MIN_ROWS = 5
@@ -53,6 +58,18 @@ class StrayQuotes(Notice):
 
     source: str
     says = "{source} has stray quotes. They are read as text, and each line as one row."
+
+
+class SentenceAsName(Notice):
+    """A notice that the name of a file's only column may really be its first text."""
+
+    source: str
+    name: str
+    says = (
+        "{source}: the first line, {name:quote}, is taken for the column's name. If it is a text "
+        "to answer, save the lines in a file that ends in .txt."
+    )
+    severity = "note"
 
 
 class _Dialect(NamedTuple):
@@ -111,6 +128,9 @@ def read(request: Request) -> Iterator[Table]:
         titles = [unguard_cell(cell) if cell else cell for cell in header.cells]
         header = Record(header.line, titles)
 
+    if _could_be_first_text(header, request.expected_columns):
+        notify(SentenceAsName(request.source, header.cells[0]))
+
     origin = Origin(separator=dialect.delimiter, byte_order_mark=not file.is_plain_utf8)
     builder = TableBuilder(header, request, origin)
     tables = _read_rows(file, builder, line_filter, first_row, dialect, parse)
@@ -123,6 +143,56 @@ def read(request: Request) -> Iterator[Table]:
             table.origin, decimal_comma=decimal_mark == ",", is_mark_assumed=is_unproven
         )
         yield replace(table, decimal_mark=decimal_mark, origin=origin)
+
+
+def _could_be_first_text(header: Record, expected_columns: Collection[str]) -> bool:
+    """Return whether `header` is one cell as long as a sentence, and no expected column's name."""
+    is_expected = header.count_names(set(map(fold_case, expected_columns)))
+    is_sentence = header.width == 1 and len(header.cells[0].split()) >= _WORDS_IN_SENTENCE
+    return is_sentence and not is_expected
+
+
+def is_table(start: str, expected_columns: Collection[str]) -> bool:
+    """Return whether a .txt file that begins with `start` is a table, and not one text a line.
+
+    It is if its first line names an expected column or is just "text", if most of its lines have
+    tabs between their cells, or if another separator gives even rows below a header.
+    """
+    if _SEPARATOR_DECLARATION.match(start):
+        return True
+    folded_names = set(map(fold_case, expected_columns))
+    for separator, parse in product(_CANDIDATE_SEPARATORS, (_parse_records, _parse_each_line)):
+        records = parse(io.StringIO(start, newline=""), _Dialect(separator))
+        rows = list(islice((record for record in records if record.width), HEADER_SEARCH_ROWS))
+        names = folded_names | {TEXT_COLUMN} if separator == _NO_SEPARATOR else folded_names
+        if rows and rows[0].count_names(names):
+            return True
+        if separator == "\t":
+            has_cells = any(row.n_filled > 1 for row in rows)
+            if has_cells and 2 * sum(len(row.cells) > 1 for row in rows) > len(rows):
+                return True
+        elif _has_even_rows(rows, folded_names):
+            return True
+    return False
+
+
+def _has_even_rows(rows: Sequence[Record], folded_names: Set[str]) -> bool:
+    """Return whether a file's first `rows` have a header, and nearly all below it are as long.
+
+    A header names an expected column. Or else it is near the top and, unlike a sentence, has no
+    space after its separators.
+    """
+    for index, header in enumerate(rows):
+        is_unspaced = not any(cell.startswith(" ") for cell in header.cells[1:])
+        could_be_header = header.count_names(folded_names) or (
+            index <= _MAX_TITLE_LINES and is_unspaced
+        )
+        below = rows[index + 1 :]
+        n_even = sum(len(row.cells) == len(header.cells) for row in below)
+        are_even = n_even > index / 2 and n_even >= _MIN_EVEN_SHARE * len(below)
+        if header.n_filled > 1 and could_be_header and are_even:
+            return True
+    return False
 
 
 def _read_rows(
@@ -333,9 +403,9 @@ def _fit_line_parser(file: TextFile, dialect: _Dialect, declares_separator: bool
     first_index = int(declares_separator)
     with file.open() as stream, collect_notices():
         records = _parse_each_line(islice(stream, first_index, None), dialect, first_index + 1)
-        header, _ = split_header(records, file.request)
-    n_columns = header.width if dialect.delimiter == "\t" else 0
-    parse = partial(_parse_each_line, n_columns=n_columns)
+        header, rows = split_header(records, file.request)
+        usual_length = max((len(row.cells) for row in islice(rows, HEADER_SEARCH_ROWS)), default=0)
+    parse = partial(_parse_each_line, n_columns=usual_length if dialect.delimiter == "\t" else 0)
 
     with file.open() as stream:
         if any('"' in line for line in islice(stream, header.line - 1)):

@@ -28,6 +28,8 @@ class Request(NamedTuple):
     """About how many cells to read in each chunk of rows. None reads the file as one chunk."""
     expected_columns: Collection[str] = ()
     """Names of columns that the file should have, which help to find its separator and header."""
+    named_columns: Collection[str] = ()
+    """Other columns that the user named, which matters where a file's columns are not fixed."""
     sheet: str | None = None
     """The sheet of a workbook to read. With None, the first visible sheet with data is read."""
     raw: bool = False
@@ -43,6 +45,11 @@ class Request(NamedTuple):
         is_compressed = self.path.suffix.lower() in _COMPRESSED_FILE_OPENERS
         name = self.path.stem if is_compressed else self.path.name
         return Path(name).suffix.lower()
+
+    @property
+    def wanted_columns(self) -> list[str]:
+        """Return the names of all the expected and named columns."""
+        return [*self.expected_columns, *self.named_columns]
 
     def open(self) -> BinaryIO:
         """Open the file to read bytes, decompressing them if its name ends in .gz, .bz2 or .xz."""

@@ -134,7 +134,7 @@ def split_header(records: Iterable[Record], request: Request) -> tuple[Record, I
 def split_top_rows(
     records: Iterable[Record], request: Request
 ) -> tuple[Record, Iterator[Record], LineFilter]:
-    """Do as `split_header` does, but return all the rows below the headers, and a filter for them."""
+    """Do as `split_header` does, but return every row below the headers, and their filter."""
     source = request.source
     remaining = dropwhile(lambda record: not record.width, records)
     first_records = list(islice(remaining, HEADER_SEARCH_ROWS))

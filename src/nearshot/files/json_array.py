@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 import polars as pl
 
 from nearshot.data import limits
+from nearshot.data.nesting import find_paths
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.files import json_lines
@@ -19,7 +20,6 @@ from nearshot.files.format import Request
 from nearshot.files.json_records import (
     Row,
     build_tables,
-    collect_column_names,
     parse_json,
     to_json_lines,
 )
@@ -49,13 +49,12 @@ def read(request: Request) -> Iterator[Table]:
         except ValueError as error:
             raise InputError(f"{request.source} is not valid JSON: {error}.") from error
 
-    if document == []:
-        names = list(request.expected_columns)  # An empty array cannot name its columns.
-    else:
-        names = collect_column_names(rows, request.source)
-    if not names:
+    # An empty array cannot name its columns.
+    samples = [dict.fromkeys(request.expected_columns)] if document == [] else rows
+    paths = find_paths(samples, request.wanted_columns, request.source)
+    if not paths:
         raise InputError(f'{request.source} holds no records, such as [{{"text": "…"}}, …].')
-    return build_tables(enumerate(rows, 1), names, request, unit="record")
+    return build_tables(enumerate(rows, 1), paths, request, unit="record")
 
 
 def _extract_rows(document: Any) -> list[Row]:
@@ -109,12 +108,12 @@ def _is_list_of(item_type: type, value: object) -> bool:
 def write(frames: Iterable[pl.DataFrame], file: BinaryIO, request: Request) -> None:
     """Write chunks of rows to `file` as one JSON array, with a row's object on each line.
 
-    `request` is not used.
+    `request` describes the file that the rows came from, whose nesting is kept.
     """
     file.write(b"[")
     separator = b"\n"
     for frame in frames:
-        for line in to_json_lines(frame):
+        for line in to_json_lines(frame, request.origin):
             file.write(separator + line)
             separator = b",\n"
     file.write(b"\n]\n")

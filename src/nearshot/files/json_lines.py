@@ -5,17 +5,19 @@ from typing import BinaryIO
 
 import polars as pl
 
+from nearshot.data.nesting import find_paths
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.files.format import Request
 from nearshot.files.json_records import (
     Row,
     build_tables,
-    collect_column_names,
     parse_json,
     to_json_lines,
 )
+from nearshot.files.other_lines import read_filled_lines
 from nearshot.files.text_files import TextFile
+from nearshot.notices import collect_notices
 
 
 def read(request: Request) -> Iterator[Table]:
@@ -24,18 +26,19 @@ def read(request: Request) -> Iterator[Table]:
     Any line may add a column, so the file is parsed twice: for the names, and then for the rows.
     """
     file = TextFile(request)
-    names = collect_column_names((row for _, row in _read_rows(file)), request.source)
-    if not names:
+    with collect_notices():  # The second pass gives them.
+        rows = (row for _, row in _read_rows(file))
+        paths = find_paths(rows, request.wanted_columns, request.source)
+    if not paths:
         raise InputError(f"{request.source} is empty. It needs one JSON object on each line.")
-    return build_tables(_read_rows(file), names, request, unit="line")
+    return build_tables(_read_rows(file), paths, request, unit="line")
 
 
 def _read_rows(file: TextFile) -> Iterator[tuple[int, Row]]:
-    """Yield (line number, parsed JSON object) for each line of `file` that is not blank."""
+    """Yield (line number, parsed JSON object) for each line of `file` that is data."""
     with file.open() as stream:
-        for line, text in enumerate(stream, 1):
-            if text.strip():
-                yield line, _parse_row(text, f"{file.source}: line {line}")
+        for line, text in read_filled_lines(stream, file.source):
+            yield line, _parse_row(text, f"{file.source}: line {line}")
 
 
 def _parse_row(text: str, place: str) -> Row:
@@ -54,6 +57,7 @@ def _parse_row(text: str, place: str) -> Row:
 def write(frames: Iterable[pl.DataFrame], file: BinaryIO, request: Request) -> None:
     """Write chunks of rows to `file` as JSON Lines, with a row's object on each line.
 
-    `request` is not used.
+    `request` describes the file that the rows came from, whose nesting is kept.
     """
-    file.writelines(line + b"\n" for frame in frames for line in to_json_lines(frame))
+    for frame in frames:
+        file.writelines(line + b"\n" for line in to_json_lines(frame, request.origin))

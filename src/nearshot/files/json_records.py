@@ -10,6 +10,15 @@ import polars as pl
 
 from nearshot.data import limits
 from nearshot.data.cells import VerbatimFloat, to_json_text
+from nearshot.data.nesting import (
+    Absent,
+    FieldPath,
+    join_path,
+    locate_columns,
+    nest_row,
+    nest_structs,
+    read_field,
+)
 from nearshot.data.table import Origin, Table, check_distinct_names
 from nearshot.files.format import Request, encode_binary_columns
 from nearshot.files.grid import Record, TableBuilder
@@ -51,51 +60,44 @@ def _check_depth(content: str, place: str) -> None:
             limits.JSON_DEPTH.check(depth, place)
 
 
-def collect_column_names(rows: Iterable[Row], source: str) -> list[str]:
-    """Return every key that occurs in any of `rows`, in order of first appearance.
-
-    Raise an `InputError` about the file `source` as soon as there are too many.
-    """
-    names: dict[str, None] = {}
-    for row in rows:
-        names |= dict.fromkeys(row)
-        limits.COLUMNS.check(len(names), source)
-    return list(names)
-
-
 def build_tables(
-    numbered_rows: Iterable[tuple[int, Row]], names: list[str], request: Request, unit: str
+    numbered_rows: Iterable[tuple[int, Row]], paths: list[FieldPath], request: Request, unit: str
 ) -> Iterator[Table]:
-    """Yield JSON objects as consecutive tables with the columns `names`.
+    """Yield JSON objects as consecutive tables, with a column for the field at each of `paths`.
 
     `numbered_rows` holds (number, object) pairs, and `unit` is what messages call that number:
     "line" or "record". `request` gives the file's name and the size of a chunk. Each table also
-    keeps the original objects, so that an output can write their values back unchanged.
+    keeps the original values, so that an output can write them back unchanged.
     """
+    builder = TableBuilder(Record(1, list(map(join_path, paths))), request, Origin(row_noun=unit))
+    path_by_name = dict(zip(builder.names, paths, strict=False))  # A last key may be blank.
+    nested_paths = {name: path for name, path in path_by_name.items() if len(path) > 1}
     chunk_objects: dict[int, Row] = {}
 
     def generate_records() -> Iterator[Record]:
-        """Yield each JSON object as a numbered row, with a cell for each column name.
+        """Yield each JSON object as a numbered row, with a cell for each column.
 
-        The object itself is put in `chunk_objects`, to be attached to the table that is being
-        built.
+        Its values are put in `chunk_objects`, to be attached to the table that is being built.
         """
         for number, row in numbered_rows:
-            chunk_objects[number] = row
-            yield Record(number, [json_to_cell(row.get(name)) for name in names])
+            values = [read_field(row, path) for path in paths]
+            chunk_objects[number] = dict(zip(builder.names, values, strict=False))
+            yield Record(number, list(map(json_to_cell, values)))
 
-    builder = TableBuilder(Record(1, names), request, Origin(row_noun=unit))
     for table in builder.build_chunks(generate_records()):
-        yield replace(table, objects=chunk_objects.copy())
+        origin = replace(table.origin, paths=nested_paths)
+        yield replace(table, objects=chunk_objects.copy(), origin=origin)
         chunk_objects.clear()
 
 
 def json_to_cell(value: Any) -> Any:
     """Convert a parsed JSON value to a table's cell: arrays and objects become JSON text.
 
-    A `VerbatimFloat` (a float that remembers its digits in the file) becomes a plain float, and any
-    other value is returned unchanged.
+    A `VerbatimFloat` (a float that remembers its digits in the file) becomes a plain float, and an
+    `Absent` field None. Any other value is returned unchanged.
     """
+    if isinstance(value, Absent):
+        return None
     if isinstance(value, VerbatimFloat):
         return float(value)
     if isinstance(value, list | dict):
@@ -103,14 +105,18 @@ def json_to_cell(value: Any) -> Any:
     return value
 
 
-def to_json_lines(frame: pl.DataFrame) -> list[bytes]:
+def to_json_lines(frame: pl.DataFrame, origin: Origin) -> list[bytes]:
     """Return each row of `frame` as a JSON object in UTF-8, with no line break.
 
-    Decimals, and numbers that were read from JSON, keep their digits. A lone surrogate (half of an
-    emoji) is written as the escape that it was read from.
+    Columns that were nested in the file that `origin` describes are nested again. Decimals, and
+    numbers that were read from JSON, keep their digits. A lone surrogate (half of an emoji) is
+    written as the escape that it was read from.
     """
     frame = encode_binary_columns(frame)
     if pl.Object not in frame.dtypes and pl.Decimal not in frame.dtypes:
-        return frame.write_ndjson().encode().splitlines()
+        return nest_structs(frame, origin.paths).write_ndjson().encode().splitlines()
     rows = frame.with_columns(pl.selectors.float().fill_nan(None)).to_dicts()
+    if origin.paths:
+        paths = locate_columns(frame.columns, origin.paths)
+        rows = [nest_row(row, paths) for row in rows]
     return [to_json_text(row).encode(errors="backslashreplace") for row in rows]

@@ -71,6 +71,23 @@ def is_fence(text: str) -> bool:
     return bool(_FENCE.fullmatch(text.strip()))
 
 
+def read_filled_lines(lines: Iterable[str], source: str) -> Iterator[tuple[int, str]]:
+    """Yield the number and the text of each line that is neither blank nor a code fence.
+
+    The text has no line break, nor the byte order mark that a joined file leaves. Fences get a
+    notice about the file `source`.
+    """
+    fences = []
+    for number, line in enumerate(lines, 1):
+        text = line.lstrip("\ufeff").rstrip("\r\n\x1a")
+        if text.startswith(("```", "~~~")) and is_fence(text):
+            fences.append((number, text))
+        elif text.strip():
+            yield number, text
+    if fences:
+        notify(OtherLinesSkipped(source, len(fences), *fences[0]))
+
+
 class LineFilter:
     """A filter for the rows below one header, which drops those that are not data.
 

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from nearshot.data import limits
+from nearshot.data.nesting import nest_structs, unnest_structs
 from nearshot.data.table import Origin, Table
 from nearshot.files.atomic import open_scratch_folder
 from nearshot.files.format import Request
@@ -26,7 +27,8 @@ _SORT_KEY_DIGITS = 20
 def read(request: Request) -> Iterator[Table]:
     """Yield the rows of a Parquet file, or of a folder of them, in chunks.
 
-    The data is decoded in a child process, since a corrupt file can make Polars abort.
+    Each field of a struct is a column. The data is decoded in a child process, since a corrupt file
+    can make Polars abort.
     """
     with closing(run_isolated(_read_frames, request, "Parquet file")) as items:
         index_columns, n_rows = next(items)
@@ -36,7 +38,8 @@ def read(request: Request) -> Iterator[Table]:
         for frame in items:
             row_numbers = np.arange(first_row, first_row + len(frame))
             first_row += len(frame)
-            origin = Origin(index=index_columns, row_noun="row")
+            frame, paths = unnest_structs(frame, request.wanted_columns, request.source)
+            origin = Origin(index=index_columns, row_noun="row", paths=paths)
             yield Table(frame, source=request.source, lines=row_numbers, origin=origin)
 
 
@@ -123,14 +126,15 @@ def write(frames: Iterable[pl.DataFrame], file: BinaryIO, request: Request) -> N
     """Write chunks of rows to `file` as one Parquet file.
 
     Each chunk goes to a temporary file first, since a later one may need a wider type for a column.
-    Those files lie in a folder beside `request.path`. Raise `OSError` if Polars fails.
+    Those files lie in a folder beside `request.path`. Columns that were nested become structs.
+    Raise `OSError` if Polars fails.
     """
     with open_scratch_folder(request.path) as scratch:
         scans = []
         try:
             for index, frame in enumerate(frames):
                 chunk_path = scratch / str(index)
-                frame.write_parquet(chunk_path)
+                nest_structs(frame, request.origin.paths).write_parquet(chunk_path)
                 scans.append(pl.scan_parquet(chunk_path, glob=False))
             pl.concat(scans, how="vertical_relaxed").sink_parquet(file)
         except pl.exceptions.PolarsError as error:

@@ -10,9 +10,10 @@ from nearshot.errors import InputError
 from nearshot.files.format import Request
 from nearshot.notices import Notice, notify
 
+START_LENGTH = 2**16
+"""How many of a file's first bytes are looked at to tell its encoding and its format."""
 _BLOCK_CHARACTERS = 2**20
 _SAMPLE_BYTES = 2**22
-_START_BYTES = 2**16
 _ENCODINGS_BY_MARK = {
     codecs.BOM_UTF8: "utf_8_sig",
     codecs.BOM_UTF32_LE: "utf_32",  # It starts with UTF-16's mark, so it must come first.
@@ -124,7 +125,7 @@ class TextFile:
 def peek_text(request: Request) -> str:
     """Return the start of a file as text, to recognise its format by. It need not be valid."""
     with request.open() as file:
-        start = file.read(_START_BYTES)
+        start = file.read(START_LENGTH)
     return start.decode(_find_shown_encoding(start) or "utf_8", errors="replace")
 
 
@@ -147,7 +148,7 @@ def _detect_encoding(request: Request) -> str:
     lines that is not plain ASCII decides which, so a large file is never held whole.
     """
     with request.open() as file:
-        shown_encoding = _find_shown_encoding(file.read(_START_BYTES))
+        shown_encoding = _find_shown_encoding(file.read(START_LENGTH))
         if shown_encoding:
             return shown_encoding
         file.seek(0)
