@@ -47,10 +47,12 @@ def open_job(
     with ExitStack() as stack:
         label_file = None
         reading_options = options
+        stored_columns: set[str] = set()
         if label_path.exists():
             label_file = stack.enter_context(closing(LabelFile(label_path)))
             reading_options = _with_saved_task(options, label_file)
-        labelled = read_rows_to_label(input_path, reading_options)
+            stored_columns.update(*(stored.record.cells for stored in label_file.stored_rows))
+        labelled = read_rows_to_label(input_path, reading_options, sorted(stored_columns))
         _check_target(labelled, label_file)
         _check_classes(labelled, label_file)
         _check_label_domain(labelled)

@@ -66,15 +66,18 @@ def read_examples(
     return labelled.without_blank_files()
 
 
-def read_rows_to_label(path: Path, options: DataOptions) -> LabelledDataset:
+def read_rows_to_label(
+    path: Path, options: DataOptions, earlier_columns: Sequence[str] = ()
+) -> LabelledDataset:
     """Read a whole file or folder whose rows are to be labelled, with any labels that it has.
 
     No row need have a label yet, and a target column that the file lacks is added, empty.
+    `earlier_columns` are those that the rows had when labels were last saved for them.
     """
     if options.group:
         raise InputError("Rows are picked for one model, so drop ", Option("group"), ".")
     codebook = read_codebook(options.classes, exact_labels=options.exact_labels)
-    data = _read_whole(path, options, _find_learner_columns(options))
+    data = _read_whole(path, options, _find_learner_columns(options), earlier_columns)
     if not len(data.cells):
         raise InputError(f"{data.cells.source} has no rows to label.")
     if not (data.files and data.files.folder):
@@ -161,6 +164,7 @@ def stream_dataset(
         parse_date_order(options.dates),
         other_sheet=other_sheet,
         expected=expected_columns,
+        named=options.named_columns,
         sheet=options.sheet,
         raw=options.raw,
     )
