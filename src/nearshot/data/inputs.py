@@ -31,6 +31,7 @@ from nearshot.data.cells import (
 )
 from nearshot.data.file_names import TEXT_SUFFIXES
 from nearshot.data.images import image_table
+from nearshot.data.nesting import unnest_dicts, unnest_structs
 from nearshot.data.table import (
     Table,
     check_distinct_names,
@@ -196,7 +197,7 @@ def _convert_to_table(X: Any, like: Table | None) -> Table:
     if type(X) is list and set(map(type, X)) == {str}:
         return Table(build_text_column("text", [cell or None for cell in X]).to_frame(), "texts")
     if isinstance(X, pl.DataFrame):
-        return Table(X)
+        return Table(unnest_structs(X, like.columns if like else (), "X")[0])
     if isinstance(X, nw.DataFrame):
         # narwhals' own `to_polars` needs pyarrow, and refuses mixed cells.
         return _table_from_columns(dict(zip(X.columns, X.iter_columns(), strict=True)), like)
@@ -292,6 +293,7 @@ def _table_from_columns(cells_by_name: Mapping[Any, Any], like: Table | None) ->
     there is one yet. A named column that it lacks is not needed, so is replaced by nulls unchecked.
     A sole column of paths or PIL images is a list of images.
     """
+    cells_by_name = unnest_dicts(cells_by_name, like.columns if like else ())
     names = [
         replace_surrogates(str(name)) or f"column_{position}"
         for position, name in enumerate(cells_by_name)

@@ -13,6 +13,7 @@ from nearshot.core.cancellation import check_cancelled
 from nearshot.data.cells import column_from_cells, fold_case
 from nearshot.data.dates import infer_table_date_order, parse_date_order
 from nearshot.data.images import image_table, open_image
+from nearshot.data.nesting import find_field
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.files.json_records import json_to_cell
@@ -78,7 +79,8 @@ def _extract_record_cells(record: Record, columns: Sequence[str], row: int) -> l
     """Return one record's cell for each of the `columns`, or raise an `InputError` about `row`.
 
     `row` is the record's position in the request. If no key equals a column's name, a key that
-    differs from it only in case and spacing is used, provided that there is just one.
+    differs from it only in case and spacing is used, provided that there is just one. A name such
+    as "user.login" may also be a nested field.
     """
     check_cancelled()
     keys_by_folded_key = defaultdict(list)
@@ -88,7 +90,8 @@ def _extract_record_cells(record: Record, columns: Sequence[str], row: int) -> l
     cells = []
     for name in columns:
         keys = [name] if name in record else keys_by_folded_key[fold_case(name)]
-        if len(keys) != 1:
+        values = [record[key] for key in keys] or find_field(record, name)
+        if len(values) != 1:
             raise InputError(f"rows[{row}] has no {quote(name)}. If it is empty, send null.")
-        cells.append(json_to_cell(record[keys[0]]))
+        cells.append(json_to_cell(values[0]))
     return cells
