@@ -72,6 +72,13 @@ def _check_width(table: Table, n_expected: int, model_name: str) -> None:
     """
     if table.width == n_expected:
         return
+    if table.source and table.form == "texts":
+        raise InputError(
+            f"{table.message_prefix}its lines are one column of text, but the examples have "
+            f"{n_expected:,} columns. Learn from only their text, with ",
+            Option("use", "COLUMN"),
+            ", or give a table that has them all.",
+        )
     if table.source:
         expected = format_count(n_expected, "column")
         raise InputError(
