@@ -32,10 +32,12 @@ def default_export_suffix(data: Path, labelled: LabelledDataset) -> str:
     """Return the suffix of the input's own format, or of the nearest one that can be written.
 
     `data` is the input's path, and `labelled` is what was read from it. Any workbook gives ".xlsx",
-    ".ndjson" gives ".jsonl", and any other unwritable format ".csv".
+    references ".ris", ".ndjson" gives ".jsonl", and any other unwritable format ".csv".
     """
     if labelled.data.cells.origin.sheet is not None:
         return ".xlsx"
+    if labelled.data.cells.origin.references:
+        return ".ris"
     # The last suffix may be that of a compression, as in "rows.csv.gz".
     writable = [suffix for suffix in map(str.lower, data.suffixes[-2:]) if suffix in WRITERS]
     if writable:

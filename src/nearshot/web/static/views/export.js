@@ -26,6 +26,7 @@ const FORMATS = [
   [".parquet", "Parquet"],
   [".jsonl", "JSON Lines"],
   [".json", "JSON"],
+  [".ris", "RIS, for references"],
 ];
 /** A file name's extension and any suffix for compression, as in ".csv.gz". */
 const FILE_SUFFIXES = /(\.\w{2,7})?(\.(gz|bz2|xz))?$/;
