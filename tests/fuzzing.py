@@ -19,6 +19,8 @@ from pathlib import Path
 from zipfile import ZipFile
 
 import polars as pl
+import pyreadstat
+from bibliographies import OVID_RIS, PUBMED, WEB_OF_SCIENCE, ZOTERO_RIS
 
 from nearshot import NearshotError, load
 from nearshot.data.images import open_image
@@ -45,6 +47,12 @@ TOKENS = [
     "9" * 30,
     "null",
     ",,",
+    "```",
+    "(2 rows)",
+    "ER  - ",
+    "TY  - JOUR\n",
+    "\nKW  - nearshot: ",
+    "{}",
 ]
 """Text that means something to a reader, to splice into a file."""
 TEXT_COLUMNS = {
@@ -140,7 +148,36 @@ def write_valid_files(folder):
     (folder / "seed.csv.gz").write_bytes(gzip.compress((folder / "seed.csv").read_bytes()))
     frame.drop("note").write_csv(folder / "plain.csv")
     other_names = ("deep.tif", "seed.xls", "seed.ods", "seed.csv.gz", "plain.csv")
-    return [*tables, *images, *(folder / name for name in other_names)]
+    others = [folder / name for name in other_names]
+    return [*tables, *images, *others, *write_other_exports(frame, folder)]
+
+
+def write_other_exports(frame, folder):
+    """Write `frame` and some references as other tools export them, and return the files' paths."""
+    table_text = (folder / "plain.csv").read_text()
+    stored = "KW  - nearshot: label = a\nN1  - <p>nearshot: source = given</p>\nER  - "
+    texts = {
+        "zotero.ris": ZOTERO_RIS.replace("ER  - ", stored),
+        "ovid.txt": OVID_RIS,
+        "pubmed.nbib": PUBMED,
+        "savedrecs.ciw": WEB_OF_SCIENCE,
+        "lines.txt": 'Cold, and late\n"Never again\n\nFine\n',
+        "joined.csv": f"```csv\n{table_text}\ufeff{table_text}(24 rows)\n```\n",
+        "stray.txt": "label\ttext\n" + 'a\t"Open" it\t\nb\t5" disk\t\n' * 3,
+    }
+    for name, text in texts.items():
+        (folder / name).write_text(text, encoding="utf-8")
+
+    nested = frame.select("label", user=pl.struct("size", place=pl.struct("colour", "note")))
+    nested.write_ndjson(folder / "nested.jsonl")
+    nested.write_parquet(folder / "nested.parquet", compression="uncompressed")
+    cases = frame.select("size", "note", "day", label=pl.int_range(12) % 3 * 1.0)
+    labels = {"variable_value_labels": {"label": {0: "low", 1: "high"}}}
+    pyreadstat.write_sav(cases, folder / "seed.sav", missing_ranges={"label": [2]}, **labels)
+    pyreadstat.write_sav(cases, folder / "seed.zsav", compress=True, **labels)
+    pyreadstat.write_dta(cases, folder / "seed.dta", **labels)
+    names = [*texts, "nested.jsonl", "nested.parquet", "seed.sav", "seed.zsav", "seed.dta"]
+    return [folder / name for name in names]
 
 
 def generate_reader_cases(folder, rng):
@@ -162,8 +199,12 @@ def use_table(path):
     table = read_table(path, expected=["label"])
     suffixes = ("csv", "jsonl", "json", "xlsx", "parquet")
     suffix = suffixes[sum(path.read_bytes()) % len(suffixes)]
+    if table.origin.references:
+        suffix = "ris"
     cells = table.frame if suffix == "parquet" else table.to_output_frame()
     write_table([cells], path.with_name(f"echo.{suffix}"), origin=table.origin)
+    if suffix == "ris":
+        assert len(read_table(path.with_name("echo.ris"))) == len(table)
     if len(table):
         target = table.require_column("label")
         find_target(infer_task(table, target)).notation.read_column(
