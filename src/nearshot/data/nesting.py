@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 
 from nearshot.data import limits
-from nearshot.data.cells import fold_case, is_empty
+from nearshot.data.cells import fold_case, is_empty, replace_surrogates
 from nearshot.data.output_columns import is_output_column
 from nearshot.data.table import number_repeated_titles
 
@@ -243,9 +243,8 @@ def nest_structs(frame: pl.DataFrame, known: Mapping[str, FieldPath]) -> pl.Data
 
 def _build_frame(tree: Mapping[str, Any]) -> pl.DataFrame:
     """Return a frame of the columns in `tree`, in which each dict of columns becomes a struct."""
+    names = number_repeated_titles(list(map(replace_surrogates, tree)))
     return pl.DataFrame(
-        [
-            _build_frame(item).to_struct(key) if isinstance(item, dict) else item.alias(key)
-            for key, item in tree.items()
-        ]
+        _build_frame(item).to_struct(name) if isinstance(item, dict) else item.alias(name)
+        for name, item in zip(names, tree.values(), strict=True)
     )

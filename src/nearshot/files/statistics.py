@@ -37,7 +37,7 @@ def _read_frame(request: Request) -> Iterator[pl.DataFrame]:
 
     with request.open() as file:
         is_spss = file.read(4) in SPSS_SIGNATURES or request.suffix in (".sav", ".zsav")
-        read_file = pyreadstat.read_sav if is_spss else pyreadstat.read_dta
+        read_file: Any = pyreadstat.read_sav if is_spss else pyreadstat.read_dta
         file.seek(0)
         _, metadata = read_file(file, metadataonly=True, output_format="dict")
         n_columns = max(1, metadata.number_columns)

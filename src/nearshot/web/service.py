@@ -23,6 +23,7 @@ from starlette.requests import ClientDisconnect, HTTPConnection
 
 from nearshot.core.cores import usable_cores
 from nearshot.data import limits
+from nearshot.data.table import Origin
 from nearshot.errors import InputError, NearshotError, OutOfMemoryError
 from nearshot.files.json_records import parse_json, to_json_lines
 from nearshot.notices import collect_notices
@@ -204,7 +205,7 @@ def _answer(served: ServedModel, question: Question) -> Response:
         frame = served.predict(question.rows, question.output_options, question.accept)
     distinct_messages = list(dict.fromkeys(map(str, notices)))
     notices_json = json.dumps(distinct_messages).encode()
-    rows_json = b",".join(to_json_lines(frame))
+    rows_json = b",".join(to_json_lines(frame, Origin()))
     body = b'{"rows":[%b],"notices":%b}' % (rows_json, notices_json)
     return Response(body, media_type="application/json")
 
