@@ -14,6 +14,7 @@ from benchmarks import (
     encoders,
     fairness,
     finishing,
+    formats,
     identification,
     images,
     multilabel,
@@ -81,6 +82,7 @@ SUITES: dict[str, Callable[[Path], str]] = {
     "many-examples": scale.many_examples,
     "many-queries": scale.many_queries,
     "cost": cost.growth,
+    "formats": formats.growth,
     "hard-shapes": cost.hard_shapes,
     "shared-cores": cost.shared_cores,
 }
