@@ -40,6 +40,31 @@ class RepeatsNumbered(Notice):
 
 
 @dataclass(frozen=True)
+class SheetLayout:
+    """Where a table lies in the sheet of an xlsx workbook, and what it held when it was read."""
+
+    header_line: int
+    columns: dict[str, int]
+    """Each column's number in the sheet, from 1, by its name."""
+    chunks: list["Table"]
+    """All the table's rows."""
+    repeated_headers: list[int]
+    """The lines among the rows that were skipped for repeating the header."""
+    has_macros: bool
+
+    @cached_property
+    def lines(self) -> list[int]:
+        """Return the line of each row."""
+        lines = [chunk.lines for chunk in self.chunks if chunk.lines is not None]
+        return np.concatenate(lines).tolist()
+
+    @property
+    def last_line(self) -> int:
+        """Return the line of the last row, or of the header if there are no rows."""
+        return self.lines[-1] if self.lines else self.header_line
+
+
+@dataclass(frozen=True)
 class Origin:
     """What a table's file shows besides its cells, so that an output can look like it."""
 
@@ -60,12 +85,43 @@ class Origin:
     sheet: str | None = None
     """The name of the workbook's sheet that was read."""
     n_sheets: int = 0
+    side_notes: tuple[str, ...] = ()
+    """The untitled columns of a sheet that stand apart from its table, and so are no features."""
     row_noun: str = "line"
     """The word by which messages count the file's rows, such as "line" or "row"."""
     original: bytes | None = field(default=None, repr=False, compare=False)
     """The whole file, if an output in its format is made by editing it, as a workbook's is."""
     references: bytes | None = field(default=None, repr=False, compare=False)
     """The text of a file of references, in UTF-8, from which a RIS output keeps every tag."""
+    layout: SheetLayout | None = field(default=None, repr=False, compare=False)
+    """Where the table lies in `original`, if that is a workbook."""
+    empty_rows: list[int] = field(default_factory=list, compare=False)
+    """For each row of empty cells that was skipped between others, how many rows came before it.
+
+    All the chunks of a file share this list, which grows as they are read.
+    """
+    is_untyped: bool = False
+    """Whether the file holds even its numbers as text, as a CSV file does."""
+    targets: dict[str, bool] = field(default_factory=dict)
+    """For an output: whether each target column holds classes, by its name with the case folded."""
+
+    def without_file(self) -> "Origin":
+        """Return this origin without the whole file, which only an output of all its rows needs."""
+        return replace(self, original=None, layout=None)
+
+    def for_other_rows(self) -> "Origin":
+        """Return this origin for an output that is not all the input's rows in their order.
+
+        Such an output must not be a copy of the file, which would give away the other rows.
+        """
+        return replace(self.without_file(), n_sheets=0, empty_rows=[])
+
+    def with_target(self, columns: Iterable[str], *, holds_classes: bool) -> "Origin":
+        """Return this origin, with a record of whether the target's `columns` hold classes.
+
+        A class such as 1.10 must keep its spelling in an output, and an amount need not.
+        """
+        return replace(self, targets=dict.fromkeys(map(fold_case, columns), holds_classes))
 
 
 @dataclass(frozen=True)
@@ -107,8 +163,8 @@ class Table:
         """Return the fields to pickle, with the bytes of each image file in place of its path.
 
         Another machine could not open the paths. Left out are cached values, images that no row of
-        this table uses, and `objects`, the original nested values that are kept only for writing
-        out.
+        this table uses, and what is kept only for writing out: `objects`, the original nested
+        values, and the whole file.
         """
         used_digests = set(self.frame.to_series()) if self.images else set()
         images = {
@@ -117,7 +173,7 @@ class Table:
             if digest in used_digests
         }
         state = {attribute.name: getattr(self, attribute.name) for attribute in fields(self)}
-        origin = replace(self.origin, references=None)
+        origin = replace(self.origin.without_file(), references=None)
         return state | {"images": images, "objects": {}, "origin": origin}
 
     @property
@@ -292,9 +348,10 @@ class Table:
     def detached_copy(self) -> "Table":
         """Return a copy for long keeping, which later changes to the caller's data cannot affect.
 
-        It has its own cells. It drops the images, and `objects`, the file's original nested values.
+        It has its own cells. It drops the images, the whole file, and its nested values, `objects`.
         """
-        return replace(self, cells=copy.copy(self.cells), images={}, objects={})
+        origin = self.origin.without_file()
+        return replace(self, cells=copy.copy(self.cells), images={}, objects={}, origin=origin)
 
     def drop(self, names: Iterable[str]) -> "Table":
         """Return the table without the columns in `names`. Names that it lacks are ignored."""
