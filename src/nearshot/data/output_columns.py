@@ -81,6 +81,11 @@ def evidence_column(rank: int, field: str) -> str:
     return f"{EVIDENCE_PREFIX}{rank}_{field}"
 
 
+def displaced_name(name: str) -> str:
+    """Return "input_" + `name`, the new name of a user's column that clashes with an added one."""
+    return f"input_{name}"
+
+
 def is_output_column(name: str) -> bool:
     """Return whether the `predict` command could add a column so named, such as "confidence"."""
     is_fixed = name in _FIXED_COLUMNS

@@ -27,6 +27,7 @@ from nearshot.data.output_columns import (
     PROBABILITY_PREFIX,
     SOURCE,
     UNCERTAINTY_COLUMNS,
+    displaced_name,
     is_output_column,
     reason_pair_of,
 )
@@ -141,7 +142,7 @@ def match_displaced_columns(table: Table, expected_columns: Collection[str]) -> 
     clashing_names = [
         name
         for name in table.columns
-        if (name in expected_columns or _displaced_name(name) in expected_columns)
+        if (name in expected_columns or displaced_name(name) in expected_columns)
         and is_output_column(name)
     ]
     if not clashing_names:
@@ -149,7 +150,7 @@ def match_displaced_columns(table: Table, expected_columns: Collection[str]) -> 
     added_columns = find_non_feature_columns(table.frame)
     copies = []
     for name in clashing_names:
-        displaced = _displaced_name(name)
+        displaced = displaced_name(name)
         is_displaced_here = displaced in table.columns
         is_displaced_in_examples = displaced in expected_columns
         if name in added_columns and is_displaced_here and not is_displaced_in_examples:
@@ -180,7 +181,7 @@ def append_output_columns(
             continue
         if name in new_names:
             while name in new_names or name in old_names:
-                name = _displaced_name(name)
+                name = displaced_name(name)
             notify(ColumnRenamed(column.name, name))
         kept_columns.append(column.alias(name))
     return pl.DataFrame(kept_columns + new_columns.get_columns())
@@ -200,11 +201,6 @@ def append_picked_column(
         cells = cells.drop(PICKED)
     column = pl.Series(PICKED, picks.tolist(), pl.String)
     return append_output_columns(cells, column.to_frame(), protected=cells.columns)
-
-
-def _displaced_name(name: str) -> str:
-    """Return "input_" + `name`, the new name of a user's column that clashes with an added one."""
-    return f"input_{name}"
 
 
 def _mostly_holds(frame: pl.DataFrame, column: str, *words: str) -> bool:
