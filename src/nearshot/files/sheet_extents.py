@@ -5,14 +5,14 @@ small file would make it ask for a huge amount of memory, and such a sheet is re
 """
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
 from typing import NamedTuple
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
 from nearshot.data import limits
+from nearshot.files.xlsx.addresses import column_letters, column_number
+from nearshot.files.xlsx.package import Package
 from nearshot.wording import quote
 
 _XLSX_CELL_TAG = re.compile(
@@ -23,11 +23,6 @@ _XLSX_STRING_COUNT = re.compile(rb"""uniqueCount\s*=\s*["'](\d+)""")
 """The number of shared strings that an xlsx file declares."""
 _ODS_TABLE_NAMESPACE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
-_BLOCK_BYTES = 2**22
-_MAX_TAG_BYTES = 4096
-_ALPHABET_SIZE = 26
-_MAX_COLUMN_LETTERS = 9
-"""The most letters of a column's name that are read, to bound the work on a corrupt file."""
 _SPARSE_CELLS_PER_FILLED = 100
 """A sheet with more cells than this for each filled one is held to the limit on empty cells."""
 _REMEDY = "Delete stray rows and columns, or save it as CSV."
@@ -58,7 +53,7 @@ class Extent:
         Nearly empty means that under one cell in `_SPARSE_CELLS_PER_FILLED` is filled. The message
         names the file as `source` and the sheet as `sheet`.
         """
-        last_column = _column_letters(min(self.n_columns, _ALPHABET_SIZE**_MAX_COLUMN_LETTERS))
+        last_column = column_letters(self.n_columns)
         place = f"{source}: sheet {quote(sheet)}, which reaches {last_column}{self.n_rows},"
         n_cells = self.n_rows * self.n_columns
         limits.SHEET_CELLS.check(n_cells, place, _REMEDY)
@@ -66,34 +61,35 @@ class Extent:
             limits.EMPTY_CELLS.check(n_cells - self.n_filled, place, _REMEDY)
 
 
-def check_archive(archive: ZipFile, source: str) -> None:
+def check_archive(package: Package, source: str) -> None:
     """Raise `InputError` if a zipped workbook unpacks to too much, or declares too many strings.
 
     The strings are an xlsx file's shared cell texts. The message names the file as `source`.
     """
-    unpacked_bytes = sum(member.file_size for member in archive.infolist())
+    unpacked_bytes = sum(member.file_size for member in package.archive.infolist())
     limits.WORKBOOK_BYTES.check(unpacked_bytes, source, _REMEDY)
-    for name in archive.namelist():
-        if "sharedstrings" not in name.lower():
+    for part in package.members:
+        if "sharedstrings" not in part:
             continue
-        for block in _read_xml_blocks(archive, name):
+        for block in package.read_blocks(part):
             n_strings = max(map(int, _XLSX_STRING_COUNT.findall(block)), default=0)
             limits.SHEET_CELLS.check(n_strings, source, _REMEDY)
 
 
-def measure_xlsx_sheet(archive: ZipFile, sheet: str) -> Extent:
+def measure_xlsx_sheet(package: Package, sheet: str) -> Extent:
     """Return how many rows, columns and filled cells the sheet `sheet` of an xlsx file has.
 
     Rows and columns are counted from A1 to the last with content. Cells that have only formatting
     cost nothing to read, and do not count.
     """
     extent = Extent()
-    for block in _read_xml_blocks(archive, _find_sheet_member(archive, sheet)):
+    _, part = package.find_sheet(sheet)
+    for block in package.read_blocks(part):
         references = _XLSX_CELL_TAG.findall(block)
         row_digits = {digits for _, digits in references}
-        column_letters = {letters for letters, _ in references}
+        columns = {letters for letters, _ in references}
         last_row = max(map(int, row_digits), default=0)
-        last_column = max(map(_column_number, column_letters), default=0)
+        last_column = max((column_number(letters.decode()) for letters in columns), default=0)
         extent.n_rows = max(extent.n_rows, last_row)
         extent.n_columns = max(extent.n_columns, last_column)
         # Count the closing tags, without and with a namespace prefix.
@@ -153,48 +149,3 @@ def _read_ods_count(element: ElementTree.Element, attribute: str) -> int:
     An example of such an attribute is "number-rows-repeated".
     """
     return int(element.get(_ODS_TABLE_NAMESPACE + attribute, 1))
-
-
-def _find_sheet_member(archive: ZipFile, sheet: str) -> str:
-    """Return the name of the XML file, within an xlsx archive, that holds the sheet `sheet`."""
-    members = {name.lower().replace("\\", "/"): name for name in archive.namelist()}
-    workbook = ElementTree.fromstring(archive.read(members["xl/workbook.xml"]))
-    relationships = ElementTree.fromstring(archive.read(members["xl/_rels/workbook.xml.rels"]))
-    # The workbook gives each sheet the ID of a relationship, whose target is the sheet's file.
-    entry = next(entry for entry in workbook.iterfind(".//{*}sheet") if entry.get("name") == sheet)
-    relationship_id = next(value for key, value in entry.items() if key.endswith("}id"))
-    target = next(
-        relationship.attrib["Target"]
-        for relationship in relationships
-        if relationship.get("Id") == relationship_id
-    )
-    path = PurePosixPath("/xl", target.lower().removeprefix("xl/"))
-    return members[str(path).lstrip("/")]
-
-
-def _read_xml_blocks(archive: ZipFile, name: str) -> Iterator[bytes]:
-    """Yield the archive's XML file `name` in blocks of bytes, never splitting a tag between two."""
-    carried = b""
-    with archive.open(name) as file:
-        while block := file.read(_BLOCK_BYTES):
-            complete, bracket, last_tag = (carried + block).rpartition(b"<")
-            carried = (bracket + last_tag)[:_MAX_TAG_BYTES]
-            yield complete
-    yield carried
-
-
-def _column_number(letters: bytes) -> int:
-    """Convert a spreadsheet column's letters to its number: A is 1, Z is 26 and AA is 27."""
-    number = 0
-    for letter in letters[-_MAX_COLUMN_LETTERS:].upper():
-        number = number * _ALPHABET_SIZE + letter - ord("A") + 1
-    return number
-
-
-def _column_letters(number: int) -> str:
-    """Convert a spreadsheet column's number to its letters: 1 is A, 26 is Z and 27 is AA."""
-    letters = ""
-    while number > 0:
-        number, offset = divmod(number - 1, _ALPHABET_SIZE)
-        letters = chr(ord("A") + offset) + letters
-    return letters

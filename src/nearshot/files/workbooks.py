@@ -16,7 +16,7 @@ from python_calamine import CalamineWorkbook, PasswordError, SheetTypeEnum, Shee
 
 from nearshot.data.cells import fold_case
 from nearshot.data.numbers import infer_decimal_mark
-from nearshot.data.table import Origin, Table
+from nearshot.data.table import Origin, SheetLayout, Table
 from nearshot.errors import InputError
 from nearshot.files.format import Request
 from nearshot.files.grid import (
@@ -34,6 +34,7 @@ from nearshot.files.sheet_extents import (
     measure_ods_sheets,
     measure_xlsx_sheet,
 )
+from nearshot.files.xlsx.package import Package
 from nearshot.notices import Notice, notify
 from nearshot.wording import Option, quote, suggest_choice
 
@@ -68,21 +69,55 @@ class SheetChosen(Notice):
     option = Option("sheet")
 
 
+class SideNotesFound(Notice):
+    """A notice that untitled columns, which stand apart from a sheet's table, are no features."""
+
+    source: str
+    columns: list[str]
+    option = Option("keep", "COLUMN")
+    says = "{source}: left out, as notes beside the table: {columns:list}; {option} uses one."
+    severity = "routine"
+
+
+class TotalsSkipped(Notice):
+    """A notice that the totals row of an Excel table is not read as data."""
+
+    source: str
+    line: int
+    says = "{source}: the totals on line {line} are skipped."
+    severity = "routine"
+
+
 class _Sheet(NamedTuple):
     """The name and the cells of one sheet, from cell A1 on."""
 
     name: str
     rows: list[list[Any]]
     merged_cells: list[MergedCell]
+    totals_lines: dict[int, int]
+    """The line of the totals of each Excel table that has them, by the line of its header."""
+
+
+class _LoadedWorkbook(NamedTuple):
+    """What the child process sends back."""
+
+    sheet: _Sheet
+    sheet_names: list[str]
+    content: bytes | None
+    """The whole file, if it is an xlsx file, so that an output can be a copy of it."""
+    has_macros: bool
 
 
 def read(request: Request) -> Iterator[Table]:
     """Yield the rows of one sheet of a workbook in chunks, with each cell of its own type.
 
     The sheet is the one that `request` names, or else the first visible sheet that holds a table. A
-    workbook's only sheet is read whatever name was asked for.
+    workbook's only sheet is read whatever name was asked for. The tables of an xlsx file carry that
+    file as it was read, whatever happens to it on disk afterwards.
     """
-    [(sheet, sheet_names)] = run_isolated(_load_chosen_sheet, request, "workbook")
+    [(sheet, sheet_names, content, has_macros)] = run_isolated(
+        _load_chosen_sheet, request, "workbook"
+    )
     if request.sheet is None and len(sheet_names) > 1:
         notify(SheetChosen(request.source, sheet.name, sheet_names))
     elif request.sheet is not None and request.sheet != sheet.name:
@@ -92,23 +127,75 @@ def read(request: Request) -> Iterator[Table]:
         Record(line, list(map(_restore_integer, row))) for line, row in enumerate(sheet.rows, 1)
     )
     header, rows = split_header(records, request)
-    builder = TableBuilder(header, request, Origin(sheet=sheet.name, n_sheets=len(sheet_names)))
+    header, side_notes = _name_untitled_columns(header, sheet.rows[header.line :])
+    if side_notes:
+        notify(SideNotesFound(request.source, side_notes))
+    totals_line = sheet.totals_lines.get(header.line)
+    if totals_line:
+        notify(TotalsSkipped(request.source, totals_line))
+        rows = (record for record in rows if record.line != totals_line)
+    origin = Origin(sheet=sheet.name, n_sheets=len(sheet_names), side_notes=tuple(side_notes))
+    builder = TableBuilder(header, request, origin)
     decimal_mark = _infer_decimal_mark(sheet.rows)
+    tables = []
     for chunk in builder.split_into_chunks(_fill_merged_cells(rows, sheet.merged_cells)):
         table = builder.build_from_records(chunk)
         mixed_cells = _collect_mixed_cells(chunk, builder.names)
-        yield replace(table, decimal_mark=decimal_mark, objects=mixed_cells)
+        tables.append(replace(table, decimal_mark=decimal_mark, objects=mixed_cells))
+
+    layout = None
+    if content:
+        numbers = {name: number for number, name in enumerate(builder.names, 1)}
+        columns = {name: numbers[name] for name in tables[0].columns}
+        repeated_headers = _find_repeated_headers(sheet.rows, header.line, tables)
+        layout = SheetLayout(header.line, columns, tables, repeated_headers, has_macros)
+    for table in tables:
+        yield replace(table, origin=replace(table.origin, original=content, layout=layout))
 
 
-def _load_chosen_sheet(request: Request) -> Iterator[tuple[_Sheet, list[str]]]:
-    """Yield one pair: the sheet to read, and the names of all the workbook's sheets.
+def _find_repeated_headers(
+    rows: list[list[Any]], header_line: int, tables: list[Table]
+) -> list[int]:
+    """Return the lines of a sheet's `rows` that repeat its header, and are in none of `tables`."""
+    data_lines = {line for table in tables if table.lines is not None for line in table.lines}
+    titles = [fold_case(str(cell)) for cell in rows[header_line - 1]]
+    return [
+        line
+        for line, row in enumerate(rows[header_line:], header_line + 1)
+        if line not in data_lines and [fold_case(str(cell)) for cell in row] == titles
+    ]
+
+
+def _name_untitled_columns(header: Record, rows: list[list[Any]]) -> tuple[Record, list[str]]:
+    """Give a name such as "unnamed 7" to each column that has values in `rows` but no title.
+
+    In a text file, a value beyond the last title shows that a row was split wrongly, but not in a
+    sheet. Return the completed header, and the names of those columns that are notes beside the
+    table, which an empty column parts from it.
+    """
+    titles = list(header.cells)
+    side_notes = []
+    has_table_begun = is_apart = False
+    for position, title in enumerate(header.cells):
+        if str(title).strip():
+            has_table_begun, is_apart = True, False
+        elif any(str(row[position]).strip() for row in rows):
+            titles[position] = f"unnamed {position + 1}"
+            if is_apart:
+                side_notes.append(titles[position])
+        else:
+            is_apart = has_table_begun
+    return Record(header.line, titles), side_notes
+
+
+def _load_chosen_sheet(request: Request) -> Iterator[_LoadedWorkbook]:
+    """Yield one item: the sheet to read, with what else is needed of its workbook.
 
     This runs in a child process, where a corrupt file can do no harm. It is a generator because
     `run_isolated`, which runs it there, expects one.
     """
     with ExitStack() as stack:
-        workbook = _Workbook(request, stack)
-        yield workbook.load_first_sheet_with_data(), workbook.sheet_names
+        yield _Workbook(request, stack).load()
 
 
 class _Workbook:
@@ -120,13 +207,14 @@ class _Workbook:
 
     def __init__(self, request: Request, stack: ExitStack) -> None:
         self._request = request
-        self._xlsx_archive: ZipFile | None = None
+        self._xlsx: Package | None = None
         self._ods_extents: dict[str, Extent] = {}
 
-        file = stack.enter_context(request.path.open("rb"))
+        # All is read through one handle, in case a program saves the file anew meanwhile.
+        file = self._file = stack.enter_context(request.path.open("rb"))
         is_zip = file.read(len(ZIP_SIGNATURE)) == ZIP_SIGNATURE
         if is_zip:
-            self._inspect_archive(stack.enter_context(ZipFile(request.path)))
+            self._inspect_archive(stack.enter_context(ZipFile(file)))
         elif _ENCRYPTED_STREAM_NAME in file.read():
             raise self._password_error()
         is_xls = not is_zip and request.suffix == ".xls"
@@ -139,14 +227,15 @@ class _Workbook:
         An ods file's sheets all load at once, so they are measured and checked here. An xlsx file's
         archive is kept, so that each sheet can be measured just before it loads.
         """
-        check_archive(archive, self._request.source)
+        package = Package(archive)
+        check_archive(package, self._request.source)
         members = archive.namelist()
         if "content.xml" in members:
             if b"encryption-data" in archive.read("META-INF/manifest.xml"):
                 raise self._password_error()
             self._ods_extents = measure_ods_sheets(archive)
         elif "xl/workbook.bin" not in members:  # An xlsb file has no XML to measure.
-            self._xlsx_archive = archive
+            self._xlsx = package
         if "encrypted-package" in members:
             raise self._password_error()
         for name, extent in self._ods_extents.items():
@@ -169,7 +258,15 @@ class _Workbook:
         """Return the error, for the caller to raise, which says that the workbook is locked."""
         return InputError(f"{self._request.source} has a password. Save a copy without one.")
 
-    def load_first_sheet_with_data(self) -> _Sheet:
+    def load(self) -> _LoadedWorkbook:
+        """Load the sheet to read and, for an xlsx file, the whole file's bytes."""
+        sheet = self._load_first_sheet_with_data()
+        if self._xlsx is None:
+            return _LoadedWorkbook(sheet, self.sheet_names, content=None, has_macros=False)
+        self._file.seek(0)
+        return _LoadedWorkbook(sheet, self.sheet_names, self._file.read(), self._xlsx.has_macros)
+
+    def _load_first_sheet_with_data(self) -> _Sheet:
         """Load the sheet that the request names, or else the first visible one that holds a table.
 
         If no sheet holds a table, return the first that is not blank, or else an empty sheet.
@@ -187,7 +284,7 @@ class _Workbook:
             if first_records and fallback is None:
                 fallback = sheet
         if fallback is None:
-            return _Sheet(candidates[0], rows=[], merged_cells=[])
+            return _Sheet(candidates[0], rows=[], merged_cells=[], totals_lines={})
         return fallback
 
     def _list_candidate_sheets(self) -> list[str]:
@@ -216,8 +313,10 @@ class _Workbook:
 
         Raise `InputError` if it is a sheet of an xlsx file and is too large.
         """
-        if self._xlsx_archive is not None:
-            measure_xlsx_sheet(self._xlsx_archive, name).check_limits(self._request.source, name)
+        totals_lines = {}
+        if self._xlsx is not None:
+            measure_xlsx_sheet(self._xlsx, name).check_limits(self._request.source, name)
+            totals_lines = self._xlsx.find_totals_lines(name)
         sheet = self._calamine.get_sheet_by_name(name)
         merged_cells = [
             MergedCell(first_line=top + 1, last_line=bottom + 1, column=left)
@@ -225,7 +324,7 @@ class _Workbook:
         ]
         if not merged_cells and name in self._ods_extents:  # calamine gives none for an ods file.
             merged_cells = self._ods_extents[name].merged_cells
-        return _Sheet(name, sheet.to_python(skip_empty_area=False), merged_cells)
+        return _Sheet(name, sheet.to_python(skip_empty_area=False), merged_cells, totals_lines)
 
 
 def _looks_like_table(records: list[Record], folded_names: Set[str]) -> bool:

@@ -1,18 +1,23 @@
-"""Writing a table as an xlsx workbook with one sheet."""
+"""Writing a table as an xlsx or xlsm workbook: the one that it came from, or else a new one."""
 
 import datetime
 import io
-import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import polars as pl
 
-from nearshot.data.cells import VerbatimFloat, format_cell, replace_surrogates
+from nearshot.data.cells import format_cell, replace_surrogates
+from nearshot.data.table import Origin
 from nearshot.errors import InputError
+from nearshot.files.empty_rows import restore_empty_rows
 from nearshot.files.format import Request, encode_binary_columns
+from nearshot.files.xlsx.addresses import MAX_COLUMNS, MAX_LINES
+from nearshot.files.xlsx.changes import NotEditableError
+from nearshot.files.xlsx.values import check_cell_length, fits_number_cell, restore_numbers
+from nearshot.notices import Notice, collect_notices, notify
 from nearshot.wording import quote
 
 if TYPE_CHECKING:
@@ -20,11 +25,7 @@ if TYPE_CHECKING:
     from xlsxwriter.format import Format
 
 # Excel's limits.
-_MAX_DATA_ROWS = 1_048_575
-_MAX_COLUMNS = 16_384
-_MAX_CELL_LENGTH = 32_767
 _MAX_SHEET_NAME_LENGTH = 31
-_MAX_SIGNIFICANT_DIGITS = 15
 _MAX_DECIMAL_PLACES = 30
 _FIRST_RELIABLE_MONTH = (1900, 3)
 """The earliest (year, month) whose dates are written as dates, and not as text.
@@ -36,25 +37,106 @@ _FORBIDDEN_IN_SHEET_NAME = re.compile(r"[\[\]:*?/\\\0-\x1f]")
 _MAX_COLUMN_PIXELS = 400
 
 
-def write(frames: Iterable[pl.DataFrame], file: BinaryIO, request: Request) -> None:
-    """Write chunks of rows to `file` as an xlsx workbook with one sheet and a frozen header row.
+class WorkbookNotKept(Notice):
+    """The output is a new workbook, since the input's could not be copied with the answers in."""
 
-    The sheet's name and the column titles come from `request.origin`, which describes the input.
+    reason: str
+    says = (
+        "The output has only the table's values, without the workbook's formats, formulas and "
+        "other sheets, because {reason}."
+    )
+
+
+class OnlyValuesKept(WorkbookNotKept):
+    """The output is a new workbook, since the input is of a kind that is never copied."""
+
+    reason: str = "the input is not an xlsx file. To keep them, save it as one first"
+    severity = "note"
+
+
+class OtherSheetsKept(Notice):
+    """The output holds the input's other sheets too, which matters to someone who shares it."""
+
+    says = "The output is a copy of the whole workbook, with its other sheets, even hidden ones."
+    severity = "routine"
+    warns_in_python = False
+
+
+def write(frames: Iterable[pl.DataFrame], file: BinaryIO, request: Request) -> None:
+    """Write chunks of rows to `file` as a workbook.
+
+    If `request.origin` carries the workbook that the rows came from, the output is a copy of it
+    with the changed and the added cells written in. Otherwise it is a new one with a single sheet.
     Raise `InputError` if the table, or one of its cells, is larger than a sheet can hold.
+    """
+    from nearshot.files.xlsx.editing import allow_macros, edit_workbook
+
+    origin = request.origin
+    allows_macros = request.suffix == ".xlsm"
+    chunks = _collect_chunks(frames)
+    if origin.layout:
+        try:
+            with collect_notices() as notices:  # They are true only if the copy is finished.
+                edit_workbook(chunks, file, origin, allows_macros=allows_macros)
+        except NotEditableError as error:
+            notify(WorkbookNotKept(str(error)))
+            file.seek(0)
+            file.truncate()
+        else:
+            if origin.n_sheets > 1:
+                notify(OtherSheetsKept())
+            for notice in notices:
+                notify(notice)
+            return
+    elif origin.n_sheets:
+        notify(OnlyValuesKept())
+    workbook = _build_workbook(list(restore_empty_rows(chunks, origin)), origin)
+    if allows_macros:
+        allow_macros(workbook, file)
+    else:
+        file.write(workbook)
+
+
+def _collect_chunks(frames: Iterable[pl.DataFrame]) -> list[pl.DataFrame]:
+    """Return all the `frames`, or raise `InputError` as soon as they are too large for a sheet."""
+    chunks = []
+    n_lines = 1
+    for frame in frames:
+        n_lines += len(frame)
+        if n_lines > MAX_LINES or frame.width > MAX_COLUMNS:
+            raise InputError("The output is larger than a sheet can hold. Write CSV or Parquet.")
+        chunks.append(encode_binary_columns(frame))
+    return chunks
+
+
+def _build_workbook(chunks: Sequence[pl.DataFrame], origin: Origin) -> bytes:
+    """Return a new xlsx file, with the rows of `chunks` on one sheet below a frozen header.
+
+    The sheet's name and the column titles come from `origin`, which describes the input.
     """
     from xlsxwriter import Workbook
 
     buffer = io.BytesIO()
     workbook = Workbook(buffer, {"in_memory": True, "remove_timezone": True})
-    writer = _SheetWriter(workbook, _clean_sheet_name(request.origin.sheet))
+    writer = _SheetWriter(workbook, _clean_sheet_name(origin.sheet))
     writer.sheet.freeze_panes(row=1, col=0)
-    for row, (names, cells) in enumerate(_iterate_rows(frames, request.origin.titles)):
-        if row > _MAX_DATA_ROWS or len(cells) > _MAX_COLUMNS:
-            raise InputError("The output is larger than a sheet can hold. Write CSV or Parquet.")
-        writer.write_row(row, cells, names)
+    for column, pieces in enumerate(zip(*(chunk.get_columns() for chunk in chunks), strict=True)):
+        name = pieces[0].name
+        cells: Sequence[Any] = [cell for piece in pieces for cell in piece.to_list()]
+        if origin.is_untyped:
+            cells = restore_numbers(cells, name, origin)
+        writer.write_column(column, [origin.titles.get(name, name), *cells], name)
     writer.sheet.autofit(_MAX_COLUMN_PIXELS)
     workbook.close()
-    file.write(buffer.getvalue())
+    return buffer.getvalue()
+
+
+class _FullFloat(float):
+    """A float that XlsxWriter writes in full. It would round one of 17 digits to 16."""
+
+    def __format__(self, format_spec: str) -> str:
+        """Return the fewest digits that give this number back, whatever `format_spec` asks for."""
+        return format_cell(float(self))
 
 
 class _SheetWriter:
@@ -68,40 +150,41 @@ class _SheetWriter:
         self._workbook = workbook
         self._formats: dict[str, Format] = {}
 
-    def write_row(self, row: int, cells: Sequence[Any], names: Sequence[str]) -> None:
-        """Write `cells` to the sheet's `row`, counted from 0, as dates, numbers or text.
+    def write_column(self, column: int, cells: Sequence[Any], name: str) -> None:
+        """Write `cells` down the sheet's `column`, counted from 0, as dates, numbers or text.
 
         Text stands in for a date before March 1900, a negative duration, a float that is not
         finite, and an integer or decimal of over 15 digits. None and "" leave the cell empty. Raise
-        an `InputError`, with the column's name from `names`, if a text is too long for a cell.
+        an `InputError`, with the column's `name`, if a cell cannot be written whole.
         """
-        for column, cell in enumerate(cells):
+        for row, cell in enumerate(cells):
+            if cell is None or cell == "":
+                continue
             time_pattern = _choose_time_pattern(cell)
             if time_pattern:
-                self.sheet.write_datetime(row, column, cell, self._get_format(time_pattern))
-            elif isinstance(cell, Decimal) and _fits_number_cell(cell):
+                fault = self.sheet.write_datetime(row, column, cell, self._get_format(time_pattern))
+            elif isinstance(cell, bool):
+                fault = self.sheet.write_boolean(row, column, cell)
+            elif isinstance(cell, Decimal) and fits_number_cell(cell):
                 cell_format = self._get_format(_choose_decimal_pattern(cell))
-                self.sheet.write_number(row, column, float(cell), cell_format)
-            elif isinstance(cell, int | float) and _fits_number_cell(cell):
-                self.sheet.write(
-                    row, column, float(cell) if isinstance(cell, VerbatimFloat) else cell
-                )
-            elif cell is not None and cell != "":
+                fault = self.sheet.write_number(row, column, float(cell), cell_format)
+            elif isinstance(cell, int | float) and fits_number_cell(cell):
+                fault = self.sheet.write_number(row, column, _FullFloat(cell))
+            else:
                 text = replace_surrogates(format_cell(cell))
-                if len(text) > _MAX_CELL_LENGTH:
-                    raise InputError(
-                        f"Row {row} of column {quote(names[column])} is longer than a sheet's cell "
-                        "can hold. Write CSV or Parquet."
-                    )
-                self._write_text(row, column, text)
+                check_cell_length(text, row, name)
+                fault = self._write_text(row, column, text)
+            if fault:
+                raise InputError(
+                    f"Row {row} of column {quote(name)} does not fit a sheet. Write CSV or Parquet."
+                )
 
-    def _write_text(self, row: int, column: int, text: str) -> None:
-        """Write `text` to one cell as literal text, never as a formula, a link or markup."""
+    def _write_text(self, row: int, column: int, text: str) -> int:
+        """Write `text` to one cell, never as a formula, a link or markup. Return 0 on success."""
         if text.startswith("<r>") and text.endswith("</r>"):
             # XlsxWriter would take it for its own markup. As fragments of rich text it is escaped.
-            self.sheet.write_rich_string(row, column, text[0], text[1], text[2:])
-        else:
-            self.sheet.write_string(row, column, text)
+            return self.sheet.write_rich_string(row, column, text[0], text[1], text[2:])
+        return self.sheet.write_string(row, column, text)
 
     def _get_format(self, pattern: str) -> "Format":
         """Return the cell format for an Excel number `pattern`, adding it on its first use."""
@@ -119,21 +202,6 @@ def _clean_sheet_name(name: str | None) -> str | None:
     if name is None:
         return None
     return _FORBIDDEN_IN_SHEET_NAME.sub("_", name)[:_MAX_SHEET_NAME_LENGTH].strip("'")
-
-
-def _iterate_rows(
-    frames: Iterable[pl.DataFrame], titles: Mapping[str, str]
-) -> Iterator[tuple[list[str], Sequence[Any]]]:
-    """Yield (column names, cells) for the header, and then for every row of every frame.
-
-    `titles` maps a column's name to its text in the header, where the two differ.
-    """
-    for index, frame in enumerate(frames):
-        names = frame.columns
-        if index == 0:
-            yield names, [titles.get(name, name) for name in names]
-        for cells in encode_binary_columns(frame).iter_rows():
-            yield names, cells
 
 
 def _choose_time_pattern(cell: object) -> str | None:
@@ -158,13 +226,3 @@ def _choose_decimal_pattern(number: Decimal) -> str:
     _, _, fraction = f"{number:f}".partition(".")
     n_places = min(len(fraction), _MAX_DECIMAL_PLACES)
     return f"{0:.{n_places}f}"
-
-
-def _fits_number_cell(number: float | Decimal) -> bool:
-    """Return whether Excel can hold `number`: any finite float, or another of up to 15 digits."""
-    if isinstance(number, float):
-        return math.isfinite(number)
-    if abs(number) >= 10**_MAX_SIGNIFICANT_DIGITS:
-        return False
-    significant_digits = f"{Decimal(number):f}".replace(".", "").strip("-0")
-    return len(significant_digits) <= _MAX_SIGNIFICANT_DIGITS
