@@ -48,6 +48,7 @@ WRITERS = {
     ".csv": csv_output,
     ".tsv": csv_output,
     ".xlsx": xlsx_output,
+    ".xlsm": xlsx_output,
     ".parquet": parquet,
     ".jsonl": json_lines,
     ".json": json_array,
