@@ -131,7 +131,9 @@ def read(request: Request) -> Iterator[Table]:
     if _could_be_first_text(header, request.expected_columns):
         notify(SentenceAsName(request.source, header.cells[0]))
 
-    origin = Origin(separator=dialect.delimiter, byte_order_mark=not file.is_plain_utf8)
+    origin = Origin(
+        separator=dialect.delimiter, byte_order_mark=not file.is_plain_utf8, is_untyped=True
+    )
     builder = TableBuilder(header, request, origin)
     tables = _read_rows(file, builder, line_filter, first_row, dialect, parse)
     for index, table in enumerate(tables):
