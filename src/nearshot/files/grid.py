@@ -67,9 +67,10 @@ class EmptyRowsSkipped(Notice):
     rows: int
     first_line: int
     says = (
-        "{source}: skipped {rows:#empty row}, first on line {first_line}, so the rows below move "
-        "up in any output. To keep such a row, give it an ID."
+        "{source}: skipped {rows:#empty row}, first on line {first_line}. CSV, TSV and xlsx "
+        "outputs keep empty rows in their places, and other formats leave them out."
     )
+    severity = "routine"
 
 
 class Record(NamedTuple):
@@ -250,8 +251,12 @@ class TableBuilder:
         self.names = number_repeated_titles(filled_titles)
         self.rows_per_chunk = request.rows_per_chunk(len(self.names))
         self._origin = replace(
-            origin, titles=report_numbered_titles(self.names, filled_titles, self._source)
+            origin,
+            titles=report_numbered_titles(self.names, filled_titles, self._source),
+            empty_rows=[],
         )
+        self._empty_lines: list[int] = []
+        self._n_rows = 0
         self._untitled = [position for position, title in enumerate(titles) if not title]
         self._margins: set[int] | None = None  # Known once the first table is built.
 
@@ -270,7 +275,7 @@ class TableBuilder:
         must still give a table, so if the rows run out before this builder has made one, an empty
         list is yielded.
         """
-        rows = _normalise_rows(records, len(self.names), self._source)
+        rows = _normalise_rows(records, len(self.names), self._source, self._empty_lines)
         while True:
             chunk = list(islice(rows, self.rows_per_chunk))
             has_built_a_table = self._margins is not None
@@ -303,21 +308,27 @@ class TableBuilder:
             raise InputError(
                 f"{self._source}: {name} has values, far down, but no name. Give it one."
             )
+        unplaced_lines = self._empty_lines[len(self._origin.empty_rows) :]
+        n_before = np.searchsorted(lines, unplaced_lines)
+        self._origin.empty_rows.extend((self._n_rows + n_before[n_before < len(lines)]).tolist())
+        self._n_rows += len(lines)
         kept = [column for position, column in enumerate(columns) if position not in self._margins]
         return Table(pl.DataFrame(kept), source=self._source, lines=lines, origin=self._origin)
 
 
-def _normalise_rows(records: Iterable[Record], n_columns: int, source: str) -> Iterator[Record]:
+def _normalise_rows(
+    records: Iterable[Record], n_columns: int, source: str, empty_lines: list[int]
+) -> Iterator[Record]:
     """Yield the rows of data with exactly `n_columns` cells each, padding short rows with None.
 
     Blank rows are skipped, except in a table of one column, where they are empty cells. Bare line
     breaks at the end are always dropped. Padded rows, and skipped rows of several cells that have
     data below them, are reported at the end, as notices about the file `source`. Raise `InputError`
-    for a row with values beyond the last column.
+    for a row with values beyond the last column. The lines of skipped rows of several cells are
+    appended to `empty_lines`.
     """
     pending_blanks: list[Record] = []
     short_lines: list[int] = []
-    empty_lines: list[int] = []
     last_data_line = 0
     for record in records:
         line, cells = record
