@@ -151,7 +151,8 @@ def _drop_non_features(
     added_columns = [name for name in find_non_feature_columns(table.frame) if name not in exempt]
     if added_columns:
         notify(AddedColumnsIgnored(table.source, added_columns))
-    dropped = [*target_columns, *added_columns]
+    side_notes = [name for name in table.origin.side_notes if name not in exempt]
+    dropped = [*target_columns, *added_columns, *side_notes]
     for name in map(table.require_column, ignored):
         dropped += [name, *table.find_repeats(name)]
     features = table.drop(dropped)
