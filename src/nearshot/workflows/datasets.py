@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from nearshot.data.blanks import blank_rows, find_columns_left_blank
 from nearshot.data.cells import fold_case
 from nearshot.data.matching import mask_new_rows
-from nearshot.data.table import Table
+from nearshot.data.table import Origin, Table
 from nearshot.data.target_cells import extract_labels
 from nearshot.errors import InputError
 from nearshot.model.options import Options
@@ -108,6 +108,12 @@ class LabelledDataset:
     def target_name(self) -> str:
         """Return the target's name: its columns' names joined by "|", or "" if it has no column."""
         return "|".join(self.target_columns)
+
+    @property
+    def output_origin(self) -> Origin:
+        """Return what an output of these rows needs to know of the input, and of its target."""
+        holds_classes = self.model_options.kind.supports("classes")
+        return self.data.cells.origin.with_target(self.target_columns, holds_classes=holds_classes)
 
     @property
     def example_features(self) -> Table:

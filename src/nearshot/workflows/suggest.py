@@ -131,7 +131,7 @@ def suggest_rows(
     output_rows = rows
     if include_other_rows:
         output_rows = np.concatenate([rows, np.setdiff1d(np.arange(len(frame)), rows)])
-    return SuggestedRows(frame[output_rows], cells.origin, len(rows))
+    return SuggestedRows(frame[output_rows], labelled.output_origin.for_other_rows(), len(rows))
 
 
 def _pick_informative_and_random(
