@@ -64,6 +64,8 @@ def suggest(
         if output:
             write_table([frame], output, raw=options.raw, origin=origin)
             remark(f"Picked {format_count(n_picked, 'row')} to label in {output}.")
+            if origin.sheet is not None:
+                remark("It has only values, without the workbook's formats, formulas or sheets.")
         else:
             release_routine_notices()
             print_suggestions(frame, origin, raw=options.raw)

@@ -152,7 +152,10 @@ class PredictionRun:
             n_rows = n_labelled = 0
             for index, (data, predictions) in enumerate(chunks):
                 table = data.cells
-                self.origin = table.origin
+                self.origin = table.origin.with_target(
+                    filler.target_columns,
+                    holds_classes=filler.model_options.kind.supports("classes"),
+                )
                 cells = table.frame if uniform_types else table.to_output_frame()
                 if destination:
                     cells = data.locate_files(cells, destination)
@@ -178,7 +181,9 @@ class PredictionRun:
         self.aggregator.report()
         shares_file = self.aggregator.shares_file
         if shares_file:
-            origin = replace(self.origin, titles={}, index=(), sheet=None)
+            origin = replace(
+                self.origin.for_other_rows(), titles={}, index=(), sheet=None, is_untyped=False
+            )
             shares = self.aggregator.estimate_shares()
             write_table([shares], shares_file, raw=self.options.raw, origin=origin)
 
