@@ -8,8 +8,24 @@ import polars as pl
 
 from nearshot.data.cells import build_text_column, format_cell
 from nearshot.data.table import Origin
+from nearshot.files.empty_rows import restore_empty_rows
 from nearshot.files.format import Request, encode_binary_columns
 from nearshot.files.formulas import guard_cell, guard_frame
+from nearshot.notices import Notice, notify
+from nearshot.wording import Option
+
+
+class FormulasGuarded(Notice):
+    """Text that a spreadsheet would run as a formula is written with an apostrophe before it."""
+
+    columns: list[str]
+    option = Option("raw")
+    says = (
+        "In {columns:list}, an apostrophe (') is put before text that starts like a formula, so "
+        "that no spreadsheet runs it. An xlsx file needs none, and {option} adds none."
+    )
+    severity = "routine"
+    warns_in_python = False
 
 
 def write(frames: Iterable[pl.DataFrame], file: BinaryIO, request: Request) -> None:
@@ -52,11 +68,13 @@ def format_delimited(
     text that a spreadsheet would run as a formula gets a leading apostrophe.
     """
     has_decimal_comma = origin.decimal_comma and separator == origin.separator and separator != ","
-    for index, frame in enumerate(frames):
+    guarded_names: dict[str, None] = {}
+    for index, frame in enumerate(restore_empty_rows(frames, origin)):
         columns = [_to_csv_type(column) for column in encode_binary_columns(frame)]
         titles = [origin.titles.get(column.name, column.name) for column in columns]
         if guard_formulas:
-            columns = guard_frame(pl.DataFrame(columns)).get_columns()
+            columns, names = _guard_columns(pl.DataFrame(columns))
+            guarded_names |= dict.fromkeys(names)
             titles = [guard_cell(title) for title in titles]
         if has_decimal_comma:
             columns = [_use_decimal_comma(column) for column in columns]
@@ -64,6 +82,29 @@ def format_delimited(
             header = pl.DataFrame([titles], orient="row")
             yield header.write_csv(separator=separator, include_header=False)
         yield pl.DataFrame(columns).write_csv(separator=separator, include_header=False)
+    if guarded_names:
+        notify(FormulasGuarded(list(guarded_names)))
+
+
+def report_guarded_cells(frame: pl.DataFrame) -> None:
+    """Give the notice that writing `frame` as CSV would give, if it would add any apostrophe."""
+    _, names = _guard_columns(frame)
+    if names:
+        notify(FormulasGuarded(names))
+
+
+def _guard_columns(frame: pl.DataFrame) -> tuple[list[pl.Series], list[str]]:
+    """Return a frame's columns guarded against formulas, and the names of any that needed it.
+
+    A column counts too if its own name needs an apostrophe.
+    """
+    columns = guard_frame(frame).get_columns()
+    names = [
+        old.name
+        for old, new in zip(frame.get_columns(), columns, strict=True)
+        if guard_cell(old.name) != old.name or not old.equals(new)
+    ]
+    return columns, names
 
 
 def _use_decimal_comma(column: pl.Series) -> pl.Series:
