@@ -1,6 +1,7 @@
 """The labelling page's routes. They are private, and may change with the page."""
 
 import io
+import json
 import tempfile
 from collections.abc import Awaitable, Callable
 from functools import wraps
@@ -15,13 +16,13 @@ from nearshot.data.images import open_image
 from nearshot.errors import InputError
 from nearshot.files.catalogue import WRITERS
 from nearshot.labelling.storage.label_file import Entry
-from nearshot.notices import collect_notices
+from nearshot.notices import Notice, collect_notices
 from nearshot.progress import hide_progress
 from nearshot.targets.catalogue import find_target
 from nearshot.web import page_schema as schema
 from nearshot.web.rows import describe_entry
 from nearshot.web.views import Views
-from nearshot.workflows.export import export_model, export_rows
+from nearshot.workflows.export import export_model, export_rows, preview_export
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -30,6 +31,9 @@ Result = TypeVar("Result")
 _MIN_IMAGE_SIDE = 16
 _MAX_IMAGE_SIDE = 1200
 _JPEG_QUALITY = 92
+
+_NOTICES_HEADER = "Nearshot-Notices"
+"""The header of a download that lists, as JSON, what was changed in writing the file."""
 
 routes = APIRouter(responses={409: {"model": schema.Refusal}})
 
@@ -230,16 +234,33 @@ def download_rows(
 ) -> Response:
     """Return the input with its labels, as a file in the format of `suffix`, such as ".csv".
 
-    If `guessed` is true, wait for the latest predictions, and fill the other rows with them.
+    If `guessed` is true, wait for the latest predictions, and fill the other rows with them. The
+    notices that the command would print come in a header.
     """
     if suffix not in WRITERS:
         raise HTTPException(404, "There is no such format.")
     if guessed:
         views.background.wait()
     raw = request.app.state.raw
-    return _send_file(
-        f"rows{suffix}", lambda path: export_rows(views.labelled, views.job, path, guessed, raw)
-    )
+    with collect_notices() as notices:
+        response = _send_file(
+            f"rows{suffix}", lambda path: export_rows(views.labelled, views.job, path, guessed, raw)
+        )
+    response.headers[_NOTICES_HEADER] = json.dumps(_spell_notices(views, notices))
+    return response
+
+
+@routes.get("/export/notices")
+@_in_quiet_thread
+def list_export_notices(views: PageViews, request: Request, suffix: str) -> list[str]:
+    """Return what the finished file would alter in the user's columns, in the format `suffix`."""
+    notices = preview_export(views.labelled, views.job, suffix, request.app.state.raw)
+    return _spell_notices(views, notices)
+
+
+def _spell_notices(views: Views, notices: list[Notice]) -> list[str]:
+    """Return the distinct messages of `notices`, in the words that the command would print."""
+    return list(dict.fromkeys(views.spell(notice.message_parts()) for notice in notices))
 
 
 @routes.get("/model")

@@ -7,10 +7,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearshot.data.output_columns import ACCEPTED, PREDICTION
+from nearshot.data.output_columns import ACCEPTED, CONFIDENCE, LOWER, PREDICTION, SOURCE, UPPER
+from nearshot.data.table import RepeatsNumbered
 from nearshot.data.target_cells import mask_stand_ins
 from nearshot.errors import InputError
 from nearshot.files.catalogue import WRITERS, write_table
+from nearshot.files.csv_output import report_guarded_cells
+from nearshot.files.xlsx_output import OtherSheetsKept
 from nearshot.labelling.finished import FinishedRows
 from nearshot.labelling.job import Job
 from nearshot.labelling.picks import AT_RANDOM, TO_LEARN
@@ -18,6 +21,7 @@ from nearshot.labelling.samples import labelled_random_rows
 from nearshot.labelling.storage.label_file import UNTOUCHED
 from nearshot.labelling.storage.label_store import LabelSnapshot
 from nearshot.model.saving import save_model
+from nearshot.notices import Notice, collect_notices, notify
 from nearshot.targets.notation import Array
 from nearshot.workflows.added_columns import (
     append_output_columns,
@@ -27,16 +31,21 @@ from nearshot.workflows.added_columns import (
 from nearshot.workflows.datasets import LabelledDataset
 from nearshot.workflows.filling import RowValues, TargetFiller
 
+_FORMATS_WITH_DISTINCT_NAMES = (".parquet", ".jsonl", ".json")
+"""The formats that cannot give back a header in which a title is repeated."""
+
 
 def default_export_suffix(data: Path, labelled: LabelledDataset) -> str:
     """Return the suffix of the input's own format, or of the nearest one that can be written.
 
-    `data` is the input's path, and `labelled` is what was read from it. Any workbook gives ".xlsx",
-    references ".ris", ".ndjson" gives ".jsonl", and any other unwritable format ".csv".
+    `data` is the input's path, and `labelled` is what was read from it. A workbook gives ".xlsx",
+    or ".xlsm" to keep its macros. References give ".ris", ".ndjson" gives ".jsonl", and any other
+    unwritable format ".csv".
     """
-    if labelled.data.cells.origin.sheet is not None:
-        return ".xlsx"
-    if labelled.data.cells.origin.references:
+    origin = labelled.data.cells.origin
+    if origin.sheet is not None:
+        return ".xlsm" if origin.layout and origin.layout.has_macros else ".xlsx"
+    if origin.references:
         return ".ris"
     # The last suffix may be that of a compression, as in "rows.csv.gz".
     writable = [suffix for suffix in map(str.lower, data.suffixes[-2:]) if suffix in WRITERS]
@@ -89,7 +98,32 @@ def export_rows(
     picks[finished.is_given] = TO_LEARN
     picks[random_rows] = AT_RANDOM
     no_rows = np.zeros(0, dtype=np.int64)  # No row keeps what an earlier run wrote there.
-    write_table([append_picked_column(cells, picks, no_rows)], path, raw=raw, origin=table.origin)
+    cells = append_picked_column(cells, picks, no_rows)
+    write_table([cells], path, raw=raw, origin=labelled.output_origin)
+
+
+def preview_export(labelled: LabelledDataset, job: Job, suffix: str, raw: bool) -> list[Notice]:
+    """Return notices of how the finished file would alter the user's own columns and cells.
+
+    They name the columns that it would rename, the apostrophes that the format `suffix` would add
+    unless `raw`, and whether other sheets would go with it. Nothing is predicted or written.
+    """
+    table = labelled.data.cells
+    uncertainty = [CONFIDENCE] if job.store.kind.supports("classes") else [LOWER, UPPER]
+    added = pl.DataFrame(
+        pl.repeat(None, len(table), eager=True).alias(name)
+        for name in (SOURCE, PREDICTION, *uncertainty, ACCEPTED)
+    )
+    with collect_notices() as notices:
+        cells = append_output_columns(table.frame, added, labelled.target_columns)
+        append_picked_column(cells, np.full(len(table), None), np.zeros(0, dtype=np.int64))
+        if table.origin.titles and suffix in _FORMATS_WITH_DISTINCT_NAMES:
+            notify(RepeatsNumbered("", list(table.origin.titles)))
+        if suffix in (".csv", ".tsv") and not raw:
+            report_guarded_cells(cells)
+        if suffix in (".xlsx", ".xlsm") and table.origin.layout and table.origin.n_sheets > 1:
+            notify(OtherSheetsKept())
+    return notices
 
 
 def _has_label_from_input(job: Job, snapshot: LabelSnapshot) -> NDArray[np.bool_]:

@@ -168,12 +168,23 @@ export class Api {
   }
 
   /**
-   * Fetch a file to download, as a `Blob`. That may rightly take minutes, so it has no timeout.
+   * Fetch the notices of what the finished file would alter in the user's own columns.
+   * @param {string} suffix The file's format, such as ".csv".
+   * @returns {Promise<string[]>}
+   */
+  fetchExportNotices(suffix) {
+    return this.#requestJson(`export/notices?suffix=${suffix}`);
+  }
+
+  /**
+   * Fetch a file to download, and any notices about it. That may take minutes, so it has no timeout.
    * @param {string} path The route, relative to `api/`.
+   * @returns {Promise<{ blob: Blob, notices: string[] }>}
    */
   async fetchFile(path) {
     const response = await this.#request(path, {});
-    return response.blob();
+    const notices = JSON.parse(response.headers.get("Nearshot-Notices") ?? "[]");
+    return { blob: await response.blob(), notices };
   }
 
   /**

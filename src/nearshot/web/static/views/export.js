@@ -15,8 +15,9 @@ import { createGuarantee, createWarnings } from "./guarantee.js";
 /** @import { Job } from "../state/job.js" */
 
 /**
- * A file to download: its route under `api/`, and the name to save it under.
- * @typedef {{ path: string, fileName: string }} Download
+ * A file to download: its route under `api/`, the name to save it under, and what shows the
+ * server's notices about it.
+ * @typedef {{ path: string, fileName: string, showNotices?: (texts: string[]) => void }} Download
  */
 
 const FORMATS = [
@@ -28,6 +29,8 @@ const FORMATS = [
   [".json", "JSON"],
   [".ris", "RIS, for references"],
 ];
+/** A format that is offered only for a workbook that has macros. */
+const MACRO_FORMAT = [".xlsm", "Excel, with macros"];
 /** A file name's extension and any suffix for compression, as in ".csv.gz". */
 const FILE_SUFFIXES = /(\.\w{2,7})?(\.(gz|bz2|xz))?$/;
 /** How long a fetched file stays in memory, for the browser to save it. */
@@ -41,22 +44,54 @@ const BLOB_LIFETIME_MS = 60_000;
  */
 export function mountExportView(view, job, signal) {
   const stem = job.status.file.replace(FILE_SUFFIXES, "");
-  const formatSelect = h("select", {}, createSelectOptions(FORMATS));
+  const formats = job.status.format === MACRO_FORMAT[0] ? [MACRO_FORMAT, ...FORMATS] : FORMATS;
+  const formatSelect = h("select", {}, createSelectOptions(formats));
   formatSelect.value = job.status.format;
+  formatSelect.addEventListener("change", previewNotices);
+  const noticeList = h("div.stack.export-notices", { role: "status" });
   const finishedFileButton = createDownloadButton(job, "Download the finished file", () => ({
     path: `export?suffix=${formatSelect.value}&guessed=true`,
     fileName: `${stem}-labelled${formatSelect.value}`,
+    showNotices: addNotices,
   }));
   finishedFileButton.classList.add("primary");
   const labelsOnlyButton = createDownloadButton(job, "Only my labels", () => ({
     path: `export?suffix=${formatSelect.value}&guessed=false`,
     fileName: `${stem}-my-labels${formatSelect.value}`,
+    showNotices: addNotices,
   }));
   const modelButton = createDownloadButton(job, "Download the model", () => ({
     path: "model",
     fileName: `${stem}.nearshot`,
   }));
   const summary = h("div.stack", { role: "status" });
+
+  /** @type {Set<string>} What the chosen format alters in the user's file. */
+  const notices = new Set();
+
+  /**
+   * Show these notices too, below the buttons.
+   * @param {string[]} texts
+   */
+  function addNotices(texts) {
+    for (const text of texts) notices.add(text);
+    const paragraphs = [...notices].map((text) => h("p.warning", {}, text));
+    updateChildren(noticeList, paragraphs);
+    noticeList.hidden = notices.size === 0;
+  }
+
+  /** Show what a download in the chosen format would alter, in place of the earlier notices. */
+  async function previewNotices() {
+    const suffix = formatSelect.value;
+    notices.clear();
+    addNotices([]);
+    try {
+      const texts = await job.api.fetchExportNotices(suffix);
+      if (suffix === formatSelect.value) addNotices(texts);
+    } catch (error) {
+      job.reportFetchFailure(error);
+    }
+  }
 
   /** Enable the downloads that are ready, and bring the summary up to date. */
   function draw() {
@@ -75,10 +110,12 @@ export function mountExportView(view, job, signal) {
     summary,
     createColumnGuide(job.status),
     h("div.toolbar", {}, formatField, finishedFileButton, labelsOnlyButton),
+    noticeList,
   );
   setChildren(view, h("h1.unseen", {}, "Export"), fileSection, createModelSection(modelButton));
   job.subscribe(draw, signal);
   draw();
+  previewNotices();
 }
 
 /**
@@ -110,14 +147,15 @@ function createModelSection(downloadButton) {
 function createDownloadButton(job, text, getDownload) {
   const button = createButton(text, async () => {
     if (button.ariaBusy) return;
-    const { path, fileName } = getDownload();
+    const { path, fileName, showNotices } = getDownload();
     button.ariaBusy = "true";
     setChildren(button, "Preparing…");
     try {
-      const blob = await job.api.fetchFile(path);
+      const { blob, notices } = await job.api.fetchFile(path);
       const href = URL.createObjectURL(blob);
       h("a", { href, download: fileName }).click();
       setTimeout(() => URL.revokeObjectURL(href), BLOB_LIFETIME_MS);
+      showNotices?.(notices);
       job.alerts.clearFailure();
     } catch (error) {
       job.reportFetchFailure(error);
