@@ -13,7 +13,17 @@ import pandas as pd
 from benchmarks.common import markdown, on_one_thread, side_by_side
 from nearshot import InContextClassifier
 
-SETS = ("ag_news", "amazon_cf_en", "banking77", "clinc150", "emotion", "snips", "sst2", "sst5", "trec")
+SETS = (
+    "ag_news",
+    "amazon_cf_en",
+    "banking77",
+    "clinc150",
+    "emotion",
+    "snips",
+    "sst2",
+    "sst5",
+    "trec",
+)
 SIZES = (40, 200)
 N_DRAWS = 5
 N_QUERIES = 500

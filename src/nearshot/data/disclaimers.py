@@ -23,7 +23,8 @@ _TERMS = re.compile(
     r"|(?P<liability>liability|viruses)|(?P<outside>outside (?:of )?(?:the|your|our) \w)"
     r"|(?P<mistake>in error|by mistake|irrtümlich|par erreur|por error)"
     r"|(?P<sender>sender|absender|expéditeur|remitente)|(?P<ban>prohibited|unauthori[sz]ed)"
-    r"|(?P<order>do not click|delete|destroy|disclos)|(?P<files>\band (?:any|its|all) (?:attach|files))",
+    r"|(?P<order>do not click|delete|destroy|disclos)"
+    r"|(?P<files>\band (?:any|its|all) (?:attach|files))",
     re.IGNORECASE,
 )
 _LEGAL_TERMS = frozenset({"secrecy", "addressee", "liability", "outside"})
