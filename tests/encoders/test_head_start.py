@@ -41,6 +41,16 @@ def test_vectors_made_ahead_are_the_same_and_are_not_made_again(path, turns, mon
     assert all(np.array_equal(found[text], usual[text]) for text in TEXTS)
 
 
+def test_only_the_prose_of_an_export_is_encoded_ahead(path, monkeypatch):
+    rows = [
+        f'{text},"Writer {n}, A.; Reader {n}, B.; Sender, C.",late' for n, text in enumerate(TEXTS)
+    ]
+    path.write_text("\n".join(["text,authors,label", *rows]))
+    encoder = find_encoder("text", "Xenova/all-MiniLM-L6-v2", "cpu", None)
+    monkeypatch.setattr(encoder, "make_precompute_task", lambda texts, use_cache: texts)
+    assert prepare_encoding_task([path], OPTIONS) == TEXTS
+
+
 def test_a_model_that_fails_to_load_is_left_for_the_command_to_report(path, monkeypatch):
     def fail(*_):
         raise NearshotError("damaged")

@@ -19,6 +19,7 @@ from nearshot.encoders.presets import PRESETS
 from nearshot.encoders.text import StoppableTask
 from nearshot.errors import NearshotError
 from nearshot.features.kinds import infer_column_kind
+from nearshot.features.text_columns import select_main_text_columns
 from nearshot.files.catalogue import read_chunks
 from nearshot.notices import collect_notices
 from nearshot.workflows.options import DataOptions
@@ -95,13 +96,15 @@ def _find_text_columns(table: Table, options: DataOptions) -> list[str]:
     """Return the names of the columns that hold text and will probably be used as features.
 
     The target, the group and ignored columns are left out, and only 50 of the rest are checked.
+    Lists and codes beside prose are left out too.
     """
     unused_names = [*options.target, options.group, *options.ignore]
     unused_columns = {table.find_column(name) for name in unused_names if name}
     candidates = filter(None, map(table.find_column, options.use or table.columns))
     names = [name for name in candidates if name not in unused_columns][:_MAX_COLUMNS]
-    return [
+    text_names = [
         name
         for name in names
         if infer_column_kind(table, name, alone=len(names) == 1, encode_text=True) == "text"
     ]
+    return select_main_text_columns(table, text_names, requested=names if options.use else ())
