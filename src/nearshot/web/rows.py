@@ -29,7 +29,7 @@ def describe_entry(row: int, entry: Entry) -> Saved:
 
 
 def describe_rows(job: Job, rows: list[int], *, in_full: bool = False) -> list[Row]:
-    """Return the cells and labels of the rows at these positions, with text columns first.
+    """Return the cells and labels of the rows at these positions, with the prose first.
 
     A cell of text is given as its readable text. Unless `in_full` is set, only the first 300
     characters of each cell are given, for at most 12 of the columns that the model uses (or of all,
@@ -40,7 +40,8 @@ def describe_rows(job: Job, rows: list[int], *, in_full: bool = False) -> list[R
     names = list(table.columns)
     if not in_full:
         names = [name for name in names if name in column_kinds] or names
-    names = sorted(names, key=lambda name: column_kinds.get(name) != "text")
+    main_names = {column.name for column in job.pool.main_columns}
+    names.sort(key=lambda name: (name not in main_names, column_kinds.get(name) != "text"))
     max_columns = None if in_full else _EXCERPT_COLUMNS
     max_characters = None if in_full else EXCERPT_CHARACTERS
     readable_table = job.pool.clean_texts(table)

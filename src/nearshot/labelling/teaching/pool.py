@@ -182,11 +182,11 @@ class Pool:
         if len(names) == len(self.columns or ()):  # Callers have left out the exact copies.
             return np.ones(len(rows), dtype=bool)
         if names not in self._keys_by_names:
-            self._keys_by_names[names] = hash_rows(select_columns(self.table, names))
+            self._keys_by_names[names] = hash_rows(select_columns(self._readable_table, names))
         keys = self._keys_by_names[names][rows]
         is_distinct = find_first_copies(keys) == np.arange(len(rows))
         for table in filter(len, labelled):
-            is_distinct &= ~np.isin(keys, hash_rows(select_columns(table, names)))
+            is_distinct &= ~np.isin(keys, hash_rows(select_columns(self.clean_texts(table), names)))
         return is_distinct
 
     def has_only_embeddings(self, model: Model | None = None) -> bool:
