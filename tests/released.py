@@ -34,6 +34,7 @@ MODELS = {
     "text": ["texts.csv", "new-texts.csv"],
     "adapted": ["texts.csv", "new-texts.csv"],
     "text-and-columns": ["texts.csv", "new-texts.csv"],
+    "mail": ["mails.csv", "new-mails.csv"],
     "image": ["images", "new-images"],
     "grouped": ["clinics.csv"],
     "grouped-classes": ["clinics.csv"],
@@ -94,6 +95,15 @@ def save_tables():
     InContextClassifier(Default(most_exact=12)).fit(x, labels).save("landmarks.nearshot")
 
 
+def as_mails(texts):
+    forms = [
+        '<div style="color:red"><p>{}</p><blockquote>Our sale is on.</blockquote></div>',
+        "Hello,\n\n{}\n\nKind regards,\nA. Writer\n\nSent from my iPhone",
+        "{}\n\nOn Tue, 4 Feb 2025 at 10:05, Help <help@example.com> wrote:\n> How did we do?",
+    ]
+    return [forms[index % 3].format(text) for index, text in enumerate(texts)]
+
+
 def save_texts_and_images():
     texts = pd.read_csv(MESSAGES)[:15].groupby("label").head(3).assign(urgent=[0, 1, 1] * 3)
     new = pd.read_csv(NEW_MESSAGES).assign(urgent=1)
@@ -104,7 +114,15 @@ def save_texts_and_images():
     pool = pd.read_csv(MESSAGES)[["text"]][3:15:5]
     InContextClassifier().fit(texts[["text"]], texts.label, pool).save("adapted.nearshot")
     cost = 10.0 * (texts.label == "billing") + 5 * texts.urgent
-    InContextRegressor().fit(texts[["text", "urgent"]], cost).save("text-and-columns.nearshot")
+    model = InContextRegressor(keep=["urgent"]).fit(texts[["text", "urgent"]], cost)
+    model.save("text-and-columns.nearshot")
+    mails = texts.assign(
+        text=as_mails(texts.text), via=["post; Other: fax", "post; web", "web"] * 3
+    )
+    mails[["text", "via"]][::2].to_csv("mails.csv", index=False)
+    new.assign(text=as_mails(new.text), via="Other: pigeon").to_csv("new-mails.csv", index=False)
+    mails.assign(label=[*mails.label[:-1], "?"]).to_csv("source.csv", index=False)
+    command("fit source.csv --target label --use text --use via --unlabelled ? -o mail.nearshot")
     for seed, shape in enumerate(["ellipse", "rectangle"] * 3):
         folder = Path("images", shape) if seed < 4 else Path("new-images")
         folder.mkdir(parents=True, exist_ok=True)

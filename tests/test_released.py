@@ -102,7 +102,7 @@ FLAGS = {
 }
 FOLDERS = sorted(FIXTURES.glob("*/kinds"))
 # A kind of model is in every folder from the format that brought it.
-SINCE = {"amount": "format-3", "rating": "format-3"}
+SINCE = {"amount": "format-3", "rating": "format-3", "mail": "format-4"}
 SAVED = [(f, name) for f in FOLDERS for name in MODELS if f.parent.name >= SINCE.get(name, "")]
 
 

@@ -23,7 +23,7 @@ from nearshot.errors import InputError, NearshotError, translate_memory_errors
 from nearshot.files.atomic import open_atomic
 from nearshot.files.privacy import record_input
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 """The version that is written, and the newest that can be read."""
 
 _MAGIC = b"NEARSHOT"
