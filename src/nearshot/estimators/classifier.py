@@ -55,7 +55,7 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
     class_names : bool, default=True
         Whether to read the labels as hints about the text, as far as the examples bear them out.
     keep : list of str, optional
-        The columns to use even though they look like IDs.
+        The columns to use even though they look like IDs, or seem unrelated beside a text.
     device : str, default="cpu"
         The PyTorch device to compute on, such as "cuda".
     random_state : int, RandomState instance or None, default=0

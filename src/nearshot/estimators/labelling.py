@@ -75,7 +75,7 @@ class Labelling:
     encoder : "auto", "fast", "none", a model's name or a folder, or a list of these, default="auto"
         What turns text and images into vectors.
     keep : list of column names, optional
-        Columns to use even though they look like IDs.
+        Columns to use even though they look like IDs, or seem unrelated beside a text.
     columns : dict, optional
         The kind of any column that should not be inferred, by its name: "number", "date", "time",
         "category", "choices" or "text".

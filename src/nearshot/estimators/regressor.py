@@ -34,7 +34,7 @@ class InContextRegressor(RegressorMixin, InContextEstimator):
         the Hugging Face Hub or its folder, or a list of these. "none" takes vectors as they are,
         without rescaling.
     keep : list of str, optional
-        The columns to use even though they look like IDs.
+        The columns to use even though they look like IDs, or seem unrelated beside a text.
     device : str, default="cpu"
         The PyTorch device to compute on, such as "cuda".
     random_state : int, RandomState instance or None, default=0
