@@ -24,7 +24,9 @@ from bibliographies import OVID_RIS, PUBMED, WEB_OF_SCIENCE, ZOTERO_RIS
 
 from nearshot import NearshotError, load
 from nearshot.data.images import open_image
+from nearshot.data.label_set_inference import infer_label_set_format
 from nearshot.data.label_sets import DEFAULT_LABEL_SET_FORMAT
+from nearshot.data.target_cells import extract_labels
 from nearshot.encoders.embedder import Embedder
 from nearshot.features.featurizer import Featurizer
 from nearshot.features.schema import ColumnOverrides
@@ -33,6 +35,8 @@ from nearshot.files.container import open_container, write_container
 from nearshot.targets.catalogue import find_target
 from nearshot.targets.inference import infer_task
 from nearshot.workbench import load_run
+from nearshot.workflows.options import DataOptions
+from nearshot.workflows.reading import read_examples
 
 from support import FIXTURES, drawing, mixed_table, read_table, write_ods, write_xls
 
@@ -53,6 +57,10 @@ TOKENS = [
     "TY  - JOUR\n",
     "\nKW  - nearshot: ",
     "{}",
+    "<p>",
+    "&#x",
+    "\n> ",
+    "\n-- \n",
 ]
 """Text that means something to a reader, to splice into a file."""
 TEXT_COLUMNS = {
@@ -61,8 +69,14 @@ TEXT_COLUMNS = {
     "clock": ["9:05", "3 pm", "1 day, 2:00:00"] * 4,
     "moment": ["2/13/51 3:00 AM GMT+1", "Mar 5, 1960", "45292"] * 4,
     "amount": ["5.10 CR", "$ (3)", "7-"] * 4,
+    "mail": [
+        '<div style="a:b">Late &amp; cold<br><blockquote>Was it good?</blockquote></div>',
+        "Hi,\nLate\n\nRegards,\nA. Writer\n\nOn 4 Feb 2025 at 10:05, Help wrote:\n> Was it good?",
+    ]
+    * 6,
+    "themes": ['{"choices": ["a", "b"]}', '[{"value": "a"}]', "a#b", "-1"] * 3,
 }
-"""Columns of lists, times, dates and amounts, as people write them."""
+"""Columns of lists, times, dates, amounts, mails and wrapped labels, as people write them."""
 JSON_VALUES = [None, -1, 0, 3, 10**12, 1.5, "", "x", [], {}, [[]], True]
 """Replacements for an entry of a container's header."""
 
@@ -146,9 +160,13 @@ def write_valid_files(folder):
     write_xls(folder / "seed.xls", grid, [(1, 3, 4, 4)])
     write_ods(folder / "seed.ods", grid)
     (folder / "seed.csv.gz").write_bytes(gzip.compress((folder / "seed.csv").read_bytes()))
-    frame.drop("note").write_csv(folder / "plain.csv")
-    other_names = ("deep.tif", "seed.xls", "seed.ods", "seed.csv.gz", "plain.csv")
-    others = [folder / name for name in other_names]
+    frame.drop("note", "mail", "themes").write_csv(folder / "plain.csv")
+    frame.write_excel(
+        folder / "table.xlsx", column_totals=["size"], formulas={"twice": "=[@size]*2"}
+    )
+    shutil.copy(FIXTURES / "photos" / "turned.heic", folder)
+    other_names = ("deep.tif", "turned.heic", "table.xlsx", "seed.xls", "seed.ods", "seed.csv.gz")
+    others = [folder / name for name in (*other_names, "plain.csv")]
     return [*tables, *images, *others, *write_other_exports(frame, folder)]
 
 
@@ -163,6 +181,8 @@ def write_other_exports(frame, folder):
         "savedrecs.ciw": WEB_OF_SCIENCE,
         "lines.txt": 'Cold, and late\n"Never again\n\nFine\n',
         "joined.csv": f"```csv\n{table_text}\ufeff{table_text}(24 rows)\n```\n",
+        "paths.csv": "path,label\nseed.png,a\n.\\seed.jpg,b\nturned.heic,\n",
+        "page.md": "# Late\n\nThe soup was *cold* at the café.\n",
         "stray.txt": "label\ttext\n" + 'a\t"Open" it\t\nb\t5" disk\t\n' * 3,
     }
     for name, text in texts.items():
@@ -190,8 +210,26 @@ def generate_reader_cases(folder, rng):
         if original.suffix in (".xlsx", ".ods") and rng.random() < 0.8:
             # Mostly inside the archive, or its checksum would stop nearly every case.
             mutate_archive(original, case, rng)
-        is_image = original.suffix in (".png", ".jpg", ".tif")
-        yield case, open_image if is_image else use_table
+        if original.suffix in (".png", ".jpg", ".tif", ".heic"):
+            yield case, open_image
+        else:
+            yield (
+                case,
+                {"paths.csv": use_rows, "page.md": use_in_folder}.get(original.name, use_table),
+            )
+
+
+def use_rows(path):
+    """Read the table or the folder at `path` as a command does, with any files that it lists."""
+    read_examples(path, DataOptions())
+
+
+def use_in_folder(path):
+    """Read a folder whose one class holds the text file at `path`."""
+    subfolder = path.parent / "texts" / "class"
+    subfolder.mkdir(parents=True, exist_ok=True)
+    shutil.copy(path, subfolder)
+    use_rows(subfolder.parent)
 
 
 def use_table(path):
@@ -201,7 +239,10 @@ def use_table(path):
     suffix = suffixes[sum(path.read_bytes()) % len(suffixes)]
     if table.origin.references:
         suffix = "ris"
+    elif table.origin.layout:  # The workbook is edited in place.
+        suffix = "xlsx"
     cells = table.frame if suffix == "parquet" else table.to_output_frame()
+    cells = cells.with_columns(pl.Series("prediction", ["a"] * len(cells), pl.String))
     write_table([cells], path.with_name(f"echo.{suffix}"), origin=table.origin)
     if suffix == "ris":
         assert len(read_table(path.with_name("echo.ris"))) == len(table)
@@ -211,6 +252,9 @@ def use_table(path):
             table, target, exact=False, form=DEFAULT_LABEL_SET_FORMAT
         )
         Featurizer.fit(table, ("none",), ColumnOverrides(), Embedder("cpu"))
+        if themes := table.find_column("themes"):
+            labels = extract_labels(table, [themes], unlabelled=["-1"])
+            infer_label_set_format(labels, [themes], separator=None)
 
 
 CONTAINER_KINDS = ("model", "learner", "checkpoint", "feature space")
