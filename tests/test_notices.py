@@ -77,7 +77,8 @@ def in_step(*jobs):
 def test_threads_that_share_a_model_get_their_own_answers_and_notices(encoder, monkeypatch):
     monkeypatch.setenv("NEARSHOT_CACHE", "off")
     known = pd.read_csv(MESSAGES).assign(size=X["size"][:20])
-    model = InContextClassifier(encoder=encoder).fit(known[["text", "size"]], known.label)
+    model = InContextClassifier(encoder=encoder, keep=["size"])
+    model.fit(known[["text", "size"]], known.label)
     cases = [
         (
             {"text": ["x" * 50_001], "size": [9]},

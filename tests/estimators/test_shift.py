@@ -52,7 +52,7 @@ def test_text_is_judged_by_familiarity_and_blanks():
     birds = pd.DataFrame({text: [f"Geese fly south in flocks of {n}" for n in range(20)]})
     assert f"unfamiliar in '{text}'" in said(model, birds)
     mixed = rows.assign(size=np.arange(len(rows)) % 3)
-    model.fit(mixed[[text, "size"]], rows[label])
+    model.set_params(keep=["size"]).fit(mixed[[text, "size"]], rows[label])
     assert f"blank in '{text}'" in said(model, mixed.assign(**{text: ""}))
 
 

@@ -152,7 +152,8 @@ def test_an_export_gets_no_warning_and_its_lists_and_codes_are_not_encoded(
     assert result.status == 0
     assert "warning:" not in result.err
     assert any("parcel" in text for text in encoded)
-    assert not set(encoded) & {*table.authors, *table.address, *table.doi, *table.city[60:]}
+    cities_of_queries = set(table.city[60:]) - set(table.city[:60])
+    assert not set(encoded) & {*table.authors, *table.address, *table.doi, *cities_of_queries}
 
 
 def test_with_no_examples_only_prose_is_read():

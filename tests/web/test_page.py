@@ -146,7 +146,7 @@ def test_a_second_tab_and_a_lost_server_are_not_silent(inbox):
 
 def test_from_no_classes_to_the_end_with_cells_that_look_like_markup(opened):
     texts = [
-        '<img src=x onerror="window.ran=1"> is broken',
+        'My <img src=x onerror="window.ran=1"> is broken',
         "שלום, איפה החבילה שלי?",
         "two\nlines of text",
     ]
