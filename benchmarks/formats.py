@@ -1,6 +1,7 @@
 """How the cost of reading and writing each format grows with its rows."""
 
 import json
+import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -9,31 +10,36 @@ import polars as pl
 
 from benchmarks.common import markdown, run_python
 
-SIZES = (2_000, 20_000)
+SIZES = (5_000, 50_000)
+_PHOTO = Path(__file__).parents[1] / "tests" / "fixtures" / "photos" / "turned.heic"
 _ABSTRACT = "The guests were asked about their stay, and their answers were written down. " * 4
 
 # The first pass loads the libraries. The least of the later ones is the least disturbed.
 _MEASURE = """
 import os, sys, time, warnings
 from pathlib import Path
-from nearshot.files import isolation
+import polars as pl
+from nearshot.data import child_process
 from nearshot.files.catalogue import read_chunks, write_table
+from nearshot.files.folders import read_folder
 
 def cpu_seconds():
     return time.process_time() + sum(os.times()[2:4])
+
+def copy_table():
+    (table,) = read_chunks(path, None)
+    cells = table.frame if output.suffix == ".parquet" else table.to_output_frame()
+    write_table([cells.with_columns(prediction=pl.lit("food"))], output, origin=table.origin)
+    return len(table)
 
 warnings.simplefilter("ignore")
 path, output = map(Path, sys.argv[1:])
 seconds = []
 for _ in range(3):
     start = cpu_seconds()
-    (table,) = read_chunks(path, None)
-    cells = table.frame if output.suffix == ".parquet" else table.to_output_frame()
-    write_table([cells], output, origin=table.origin)
-    isolation._stop_idle_processes()  # A child's time is counted once it has ended.
+    n_rows = len(read_folder(path)[1]) if path.is_dir() else copy_table()
+    child_process._stop_idle_processes()  # A child's time is counted once it has ended.
     seconds.append(cpu_seconds() - start)
-    n_rows = len(table)
-    del table, cells
 print(n_rows, min(seconds[1:]))
 """
 
@@ -69,6 +75,20 @@ def _write_statistics(rows: pl.DataFrame, path: Path) -> None:
 
     write = pyreadstat.write_sav if path.suffix == ".sav" else pyreadstat.write_dta
     write(rows, path, variable_value_labels={"theme": {0: "food", 1: "noise", 2: "staff"}})
+
+
+def _write_texts(rows: pl.DataFrame, folder: Path) -> None:
+    """Write each row's abstract to a file of its own."""
+    folder.mkdir()
+    for index, text in enumerate(rows["abstract"]):
+        (folder / f"{index}.txt").write_text(text)
+
+
+def _write_photos(rows: pl.DataFrame, folder: Path) -> None:
+    """Copy one tiny photo for each row."""
+    folder.mkdir()
+    for index in range(len(rows)):
+        shutil.copy(_PHOTO, folder / f"{index}.heic")
 
 
 _FORMATS: dict[str, tuple[str, str, Callable[[pl.DataFrame, Path], object]]] = {
@@ -110,6 +130,9 @@ _FORMATS: dict[str, tuple[str, str, Callable[[pl.DataFrame, Path], object]]] = {
     ),
     "SPSS": ("in.sav", "out.csv", _write_statistics),
     "Stata": ("in.dta", "out.csv", _write_statistics),
+    "A workbook, edited in place": ("in.xlsx", "out.xlsx", pl.DataFrame.write_excel),
+    "A folder of texts": ("in", "unused", _write_texts),
+    "A folder of HEIC photos": ("in", "unused", _write_photos),
 }
 """For each format, the names of its input and its output, and a function that writes the input."""
 
