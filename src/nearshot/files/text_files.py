@@ -29,6 +29,7 @@ commonest accents and its apostrophe, which would be capitals in the middle of a
 # Further down, it is only a stray character.
 _NUL_IN_FIRST_LINE_OF_BYTES = re.compile(rb"[^\r\n\0]*+[\r\n]?\0")
 _NUL_IN_FIRST_LINE_OF_TEXT = re.compile(r"[^\r\n\0]*+\0")
+_NOT_TEXT = re.compile("[\x01-\x08\x0e-\x19\ufffd]")
 
 
 class NotUnicode(Notice):
@@ -94,7 +95,8 @@ class TextFile:
         open_line_length = 0
         with self.open() as stream:
             while block := stream.read(_BLOCK_CHARACTERS):
-                if n_characters == 0 and _NUL_IN_FIRST_LINE_OF_TEXT.match(block):
+                has_early_nul = n_characters == 0 and _NUL_IN_FIRST_LINE_OF_TEXT.match(block)
+                if has_early_nul and not _has_only_stray_nuls(block.encode()):
                     raise UnicodeError
                 n_characters += len(block)
                 self.has_quotes = self.has_quotes or '"' in block
@@ -134,11 +136,17 @@ def _find_shown_encoding(start: bytes) -> str | None:
     for mark, encoding in _ENCODINGS_BY_MARK.items():
         if start.startswith(mark):
             return encoding
-    if _NUL_IN_FIRST_LINE_OF_BYTES.match(start):
+    if _NUL_IN_FIRST_LINE_OF_BYTES.match(start) and not _has_only_stray_nuls(start):
         for encoding in ("utf_16_le", "utf_16_be"):
             if re.search("[\r\n]", start.decode(encoding, errors="replace")):
                 return encoding
     return None
+
+
+def _has_only_stray_nuls(start: bytes) -> bool:
+    """Return whether a file's `start` is UTF-8 text with a few NULs, as in some exports."""
+    text = start.decode(errors="replace")[:-1]  # Its last character may be cut in two.
+    return 4 * text.count("\0") < len(text) and not _NOT_TEXT.search(text)
 
 
 def _detect_encoding(request: Request) -> str:
