@@ -104,6 +104,17 @@ def test_joined_files_with_their_columns_in_another_order_are_refused():
         read_rows("text,label\na,x\nlabel,text\ny,b\n")
 
 
+@pytest.mark.parametrize("records", ['[\n{"a": 1},\n{"a": 2}\n]', '{"a": 1}\n{"a": 2}'])
+def test_a_json_file_may_be_fenced(records):
+    with pytest.warns(NearshotNotice, match="skipped what is not data"):
+        assert read_rows(f"```json\n{records}\n```\n", "a.json") == [(1,), (2,)]
+
+
+@pytest.mark.parametrize("first", ["Cold soup\0", "Cold soups\0"])
+def test_a_stray_nul_in_the_first_line_is_no_sign_of_utf_16(first):
+    assert read_rows(f"{first}\nToo loud\n", "a.txt") == [(first,), ("Too loud",)]
+
+
 def test_json_lines_may_be_fenced_and_joined():
     assert read_rows('```json\n{"a": 1}\n\ufeff{"a": 2}\n```\n', "a.jsonl") == [(1,), (2,)]
 

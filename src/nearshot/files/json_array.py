@@ -5,6 +5,7 @@ object, and the other layouts that pandas writes are read too.
 """
 
 import codecs
+import io
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
@@ -23,9 +24,10 @@ from nearshot.files.json_records import (
     parse_json,
     to_json_lines,
 )
+from nearshot.files.other_lines import read_filled_lines
 from nearshot.files.text_files import TextFile
 
-_JSON_LINES_START = re.compile(rb"\s*\{[^\r\n]*\}\s*[\r\n]\s*\{")
+_JSON_LINES_START = re.compile(rb"\s*(?:```\w*\s*)?\{[^\r\n]*\}\s*[\r\n]\s*\{")
 """A whole object on the first line, and the start of another on the next."""
 _JSON_LINES_SAMPLE_BYTES = 2**22
 
@@ -42,7 +44,11 @@ def read(request: Request) -> Iterator[Table]:
 
     with TextFile(request, limits.JSON_BYTES, "Save it as JSON Lines.").open() as stream:
         try:
-            document = parse_json(stream.read(), request.source)
+            text = stream.read()
+            if text.lstrip().startswith("```"):
+                lines = read_filled_lines(io.StringIO(text), request.source)
+                text = "\n".join(line for _, line in lines)
+            document = parse_json(text, request.source)
             rows = _extract_rows(document)
         except InputError:  # It is a `ValueError` too, but has its message already.
             raise
