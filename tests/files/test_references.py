@@ -50,6 +50,13 @@ def test_every_export_gives_the_same_rows(text, name, encoding, line_break):
     assert table.frame[COLUMNS].rows() == ROWS
 
 
+@pytest.mark.parametrize("tag", ["AB", ""])
+@pytest.mark.parametrize("mark", ["\xa0\xa0-\xa0", "  – "])
+def test_tags_that_went_through_a_word_processor_are_still_tags(tag, mark):
+    table = read(ZOTERO_RIS.replace(f"{tag}  - ", tag + mark))
+    assert table.frame[COLUMNS].rows() == ROWS
+
+
 @each_export
 def test_joined_exports_are_read_in_chunks(text):
     Path("a.txt").write_text(f"\ufeff{text}" * 3, encoding="utf-8")

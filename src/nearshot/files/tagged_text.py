@@ -18,6 +18,9 @@ TaggedLine = tuple[str, str, str]
 
 A file has millions of these, and plain tuples of strings cost the garbage collector nothing.
 """
+_TYPESET_TAG = re.compile(r"^([A-Z][A-Z\d])(?!  - )\s\s[-–—]\s")
+"""A tag whose spaces or hyphen a word processor or a web page has changed."""
+_LOOSE_TAG = re.compile(r"^([A-Z][A-Z\d])\s\s?[-–—]\s?|^(ER)\s*$")
 
 
 class EndTagsMissing(Notice):
@@ -125,10 +128,10 @@ def _make_ris_parser(start: str) -> LineParser:
 
     parse_line = RisParser().parse_line
     if all(re.search(rf"(?<![^\r\n\ufeff]){tag}  -", start) for tag in ("TY", "ER")):
-        return parse_line
+        return lambda line: parse_line(_TYPESET_TAG.sub(r"\1  - ", line))
     # Copying from a web page loses a space, and some programs write a bare ER. Elsewhere, such
     # lines are text: a keyword may well be "ER".
-    return lambda line: parse_line(re.sub(r"^(\w\w) -|^(ER)\s*$", r"\1\2  -", line))
+    return lambda line: parse_line(_LOOSE_TAG.sub(r"\1\2  - ", line))
 
 
 def _make_web_of_science_parser(_start: str) -> LineParser:
@@ -147,7 +150,7 @@ def _parse_pubmed_line(line: str) -> tuple[str | None, str]:
 
 RIS = Dialect(
     name="RIS",
-    signature=re.compile(r"(?<![^\r\n])TY  ?- [^\r\n]*+\s++[A-Z][A-Z\d]  ?-"),
+    signature=re.compile(r"(?<![^\r\n])TY\s\s?[-–—]\s[^\r\n]*+\s++[A-Z][A-Z\d]\s\s?[-–—]"),
     make_parser=_make_ris_parser,
     first_tag="TY",
     columns={
