@@ -258,19 +258,31 @@ def test_an_excel_table_grows_and_its_formulas_follow_a_renamed_column(fill):
     assert list(open_sheet("again.xlsx").values) == list(sheet.values)
 
 
-def test_a_second_fill_reuses_our_columns_and_drops_stale_ones(fill):
+def test_a_second_fill_leaves_our_columns_in_their_places_and_empties_stale_ones(fill):
     columns = [{"header": name} for name in ROWS[0]]
     write_book(decorate=lambda _, sheet: sheet.add_table("A1:B11", {"columns": columns}))
     fill("--probabilities", "--explain", 1)
     book = openpyxl.load_workbook("out.xlsx")
     book["Data"]["B8"] = "high"
     book.save("corrected.xlsx")
-    fill("--explain", 1, data="corrected.xlsx", output="again.xlsx")
-    fill("--explain", 1, data="corrected.xlsx", output="again.parquet")
+    fill(data="corrected.xlsx", output="again.xlsx")
+    fill(data="corrected.xlsx", output="again.parquet")
     sheet, expected = open_sheet("again.xlsx"), pl.read_parquet("again.parquet")
-    assert table_titles(sheet) == expected.columns
+    titles = table_titles(sheet)
+    assert titles == table_titles(book["Data"])[: titles.index("certified") + 1]
     assert values(sheet[8][:4]) == [1, "high", "given", "low"]
-    assert read_table(Path("again.xlsx")).frame.rows() == expected.rows()
+    again = read_table(Path("again.xlsx")).frame
+    assert again[expected.columns].rows() == expected.rows()
+    assert again.drop(expected.columns).unique().rows() == [(None, None)]
+    fill(data="again.xlsx", output="third.xlsx")
+    assert list(open_sheet("third.xlsx").values) == list(sheet.values)
+
+
+def test_an_answer_among_codes_such_as_1_and_3a_is_a_number(fill):
+    codes = {"low": 1, "high": "3a", None: None}
+    write_book([ROWS[0], *([size, codes[label]] for size, label in ROWS[1:])])
+    fill()
+    assert values(open_sheet()["B"][1:]) == [codes[label] for label in FILLED]
 
 
 def test_a_merged_target_is_split_only_if_its_answers_differ(fill):

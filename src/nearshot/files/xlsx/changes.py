@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain, count, takewhile
+from itertools import chain, count
 from typing import Any
 
 import polars as pl
@@ -49,6 +49,11 @@ class SheetChanges:
             raise NotEditableError("the output has other rows")
         output_names = _match_names(list(layout.columns), frames[0].columns)
         new_names = _place_columns(layout, output_names, frames[0].columns, first_free_column)
+        output_names |= {
+            name: name
+            for name, column in layout.columns.items()
+            if new_names.get(column) == name and not output_names[name]
+        }
         old_names = {column: name for name, column in layout.columns.items()}
         self.old_right, self.new_right = max(old_names), max(new_names)
         if self.new_right > MAX_COLUMNS:
@@ -79,8 +84,8 @@ class SheetChanges:
             self.cells[line] = self.cells[self.header_line]
 
     def _read_column(self, chunks: list[dict[str, pl.Series]], name: str) -> list[Any]:
-        """Return the cells of the column `name` in all the `chunks`, or empty ones for no name."""
-        if not name:
+        """Return the cells of the column `name` in all the `chunks`, or empty ones if absent."""
+        if name not in chunks[0]:
             return [None] * len(self.lines)
         return [cell for chunk in chunks for cell in chunk[name].to_list()]
 
@@ -91,6 +96,11 @@ class SheetChanges:
         # An empty column has no type, so numbers that were filled into one have become text.
         has_text = any(value and isinstance(value, str) for value in old_values)
         values = new_values if has_text else restore_numbers(new_values, name, origin)
+        # Among codes such as 1, 2 and 3a, an answer is a number if the sheet's own cells are.
+        numbers = {format_cell(value): value for value in old_values if type(value) in (int, float)}
+        values = [
+            numbers.get(value, value) if isinstance(value, str) else value for value in values
+        ]
         self._changed_columns[column] = values
         for row, (old, new) in enumerate(zip(old_values, new_values, strict=True)):
             if not _is_same(old, new):
@@ -181,21 +191,17 @@ def _place_columns(
     """Return the output's column `names` by their columns in the sheet.
 
     `matches` gives the output's name for each of the input's columns. These stay where they are,
-    since formulas may refer to them. Only an earlier run's move, to close the gaps of any that are
-    dropped. New columns take what is left of those gaps, and then go on from `first_free`.
+    since formulas may refer to them. So a dropped column keeps its title if another stays on its
+    right. New columns take the places of any other dropped ones, and then go on from `first_free`.
     """
     placed = {layout.columns[old]: new for old, new in matches.items() if new}
-    gaps = [layout.columns[old] for old, new in matches.items() if not new]
-    added = set(takewhile(_is_added_name, reversed(names)))
-    first_gap = min(gaps, default=first_free)
-    moving = {
-        column: name for column, name in placed.items() if name in added and column > first_gap
-    }
-    staying = {column: name for column, name in placed.items() if column not in moving}
+    dropped = {layout.columns[old]: old for old, new in matches.items() if not new}
+    last_placed = max(placed, default=0)
+    emptied = {column: name for column, name in dropped.items() if column < last_placed}
     known_names = set(placed.values())
-    waiting = [*moving.values(), *(name for name in names if name not in known_names)]
-    free_columns = chain(sorted([*gaps, *moving]), count(first_free))
-    return staying | dict(zip(free_columns, waiting, strict=False))
+    waiting = [name for name in names if name not in known_names]
+    free_columns = chain(sorted(dropped.keys() - emptied.keys()), count(first_free))
+    return placed | emptied | dict(zip(free_columns, waiting, strict=False))
 
 
 def _is_same(old: object, new: object) -> bool:
