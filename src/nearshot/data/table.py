@@ -87,6 +87,8 @@ class Origin:
     n_sheets: int = 0
     side_notes: tuple[str, ...] = ()
     """The untitled columns of a sheet that stand apart from its table, and so are no features."""
+    formula_inputs: dict[str, set[str]] = field(default_factory=dict)
+    """For each column of a sheet that holds formulas, the columns that it is computed from."""
     row_noun: str = "line"
     """The word by which messages count the file's rows, such as "line" or "row"."""
     original: bytes | None = field(default=None, repr=False, compare=False)

@@ -34,6 +34,7 @@ from nearshot.files.sheet_extents import (
     measure_ods_sheets,
     measure_xlsx_sheet,
 )
+from nearshot.files.sheet_formulas import SheetFormulas, list_ods_formulas, list_xlsx_formulas
 from nearshot.files.xlsx.package import Package
 from nearshot.notices import Notice, notify
 from nearshot.wording import Option, quote, suggest_choice
@@ -80,12 +81,13 @@ class SideNotesFound(Notice):
 
 
 class TotalsSkipped(Notice):
-    """A notice that the totals row of an Excel table is not read as data."""
+    """A notice that rows of totals, or a summary below a table, are not read as data."""
 
     source: str
+    n_rows: int
     line: int
-    says = "{source}: the totals on line {line} are skipped."
-    severity = "routine"
+    says = "{source}: skipped {n_rows:#row} of totals, starting with line {line}."
+    severity = "note"
 
 
 class _Sheet(NamedTuple):
@@ -96,6 +98,7 @@ class _Sheet(NamedTuple):
     merged_cells: list[MergedCell]
     totals_lines: dict[int, int]
     """The line of the totals of each Excel table that has them, by the line of its header."""
+    formulas: SheetFormulas
 
 
 class _LoadedWorkbook(NamedTuple):
@@ -130,10 +133,7 @@ def read(request: Request) -> Iterator[Table]:
     header, side_notes = _name_untitled_columns(header, sheet.rows[header.line :])
     if side_notes:
         notify(SideNotesFound(request.source, side_notes))
-    totals_line = sheet.totals_lines.get(header.line)
-    if totals_line:
-        notify(TotalsSkipped(request.source, totals_line))
-        rows = (record for record in rows if record.line != totals_line)
+    rows = _skip_totals(list(rows), header, side_notes, sheet, request.source)
     origin = Origin(sheet=sheet.name, n_sheets=len(sheet_names), side_notes=tuple(side_notes))
     builder = TableBuilder(header, request, origin)
     decimal_mark = _infer_decimal_mark(sheet.rows)
@@ -149,8 +149,31 @@ def read(request: Request) -> Iterator[Table]:
         columns = {name: numbers[name] for name in tables[0].columns}
         repeated_headers = _find_repeated_headers(sheet.rows, header.line, tables)
         layout = SheetLayout(header.line, columns, tables, repeated_headers, has_macros)
+    n_filled = {
+        name: sum(table.columns[name].count() for table in tables) for name in tables[0].columns
+    }
+    inputs = sheet.formulas.find_inputs(builder.names, n_filled)
     for table in tables:
-        yield replace(table, origin=replace(table.origin, original=content, layout=layout))
+        origin = replace(table.origin, original=content, layout=layout, formula_inputs=inputs)
+        yield replace(table, origin=origin)
+
+
+def _skip_totals(
+    rows: list[Record], header: Record, side_notes: list[str], sheet: _Sheet, source: str
+) -> Iterator[Record]:
+    """Return the `rows` below the `header` of a `sheet` without their totals, which get a notice.
+
+    The formulas in the columns of `side_notes` say nothing about the rows that they stand beside.
+    """
+    columns = [
+        number for number, title in enumerate(header.cells, 1) if title and title not in side_notes
+    ]
+    lines = sheet.formulas.find_totals_lines(rows, columns)
+    if header.line in sheet.totals_lines:
+        lines.add(sheet.totals_lines[header.line])
+    if lines:
+        notify(TotalsSkipped(source, len(lines), min(lines)))
+    return (record for record in rows if record.line not in lines)
 
 
 def _find_repeated_headers(
@@ -208,6 +231,7 @@ class _Workbook:
     def __init__(self, request: Request, stack: ExitStack) -> None:
         self._request = request
         self._xlsx: Package | None = None
+        self._ods: ZipFile | None = None
         self._ods_extents: dict[str, Extent] = {}
 
         # All is read through one handle, in case a program saves the file anew meanwhile.
@@ -233,6 +257,7 @@ class _Workbook:
         if "content.xml" in members:
             if b"encryption-data" in archive.read("META-INF/manifest.xml"):
                 raise self._password_error()
+            self._ods = archive
             self._ods_extents = measure_ods_sheets(archive)
         elif "xl/workbook.bin" not in members:  # An xlsb file has no XML to measure.
             self._xlsx = package
@@ -284,7 +309,9 @@ class _Workbook:
             if first_records and fallback is None:
                 fallback = sheet
         if fallback is None:
-            return _Sheet(candidates[0], rows=[], merged_cells=[], totals_lines={})
+            return _Sheet(
+                candidates[0], rows=[], merged_cells=[], totals_lines={}, formulas=SheetFormulas()
+            )
         return fallback
 
     def _list_candidate_sheets(self) -> list[str]:
@@ -314,9 +341,11 @@ class _Workbook:
         Raise `InputError` if it is a sheet of an xlsx file and is too large.
         """
         totals_lines = {}
+        formulas = SheetFormulas(list_ods_formulas(self._ods, name) if self._ods else ())
         if self._xlsx is not None:
             measure_xlsx_sheet(self._xlsx, name).check_limits(self._request.source, name)
             totals_lines = self._xlsx.find_totals_lines(name)
+            formulas = SheetFormulas(list_xlsx_formulas(self._xlsx, name))
         sheet = self._calamine.get_sheet_by_name(name)
         merged_cells = [
             MergedCell(first_line=top + 1, last_line=bottom + 1, column=left)
@@ -324,7 +353,8 @@ class _Workbook:
         ]
         if not merged_cells and name in self._ods_extents:  # calamine gives none for an ods file.
             merged_cells = self._ods_extents[name].merged_cells
-        return _Sheet(name, sheet.to_python(skip_empty_area=False), merged_cells, totals_lines)
+        rows = sheet.to_python(skip_empty_area=False)
+        return _Sheet(name, rows, merged_cells, totals_lines, formulas)
 
 
 def _looks_like_table(records: list[Record], folded_names: Set[str]) -> bool:

@@ -22,6 +22,19 @@ class AddedColumnsIgnored(Notice):
     severity = "routine"
 
 
+class ComputedFromTarget(Notice):
+    """Some columns are not used as features, because their formulas read the answers."""
+
+    source: str
+    columns: list[str]
+    says = (
+        "{source:prefix}left out, as computed from the target: {columns:list}. To use one anyway, "
+        "pass {option}."
+    )
+    severity = "note"
+    option = Option("keep", "COLUMN")
+
+
 def parse_column_kinds(
     table: Table, target_columns: Sequence[str], settings: Sequence[str]
 ) -> dict[str, str]:
@@ -143,9 +156,9 @@ def _drop_non_features(
 ) -> Table:
     """Return the table without its target, the `ignored` columns, IDs and nearshot's own columns.
 
-    Those last are the columns that an earlier run added, such as "prediction". The `kept` columns
-    stay even if they look like IDs or added ones, and IDs stay if nothing else would. Raise an
-    `InputError` if no column is left.
+    Those last are the columns that an earlier run added, such as "prediction". Formulas that read
+    them or the target go too. The `kept` columns stay whatever they look like, and IDs stay if
+    nothing else would. Raise an `InputError` if no column is left.
     """
     exempt = [*target_columns, *map(table.require_column, kept)]
     added_columns = [name for name in find_non_feature_columns(table.frame) if name not in exempt]
@@ -155,7 +168,14 @@ def _drop_non_features(
     dropped = [*target_columns, *added_columns, *side_notes]
     for name in map(table.require_column, ignored):
         dropped += [name, *table.find_repeats(name)]
-    features = table.drop(dropped)
+    computed = [
+        name
+        for name, inputs in table.origin.formula_inputs.items()
+        if inputs & {*target_columns, *added_columns} and name not in (*exempt, *dropped)
+    ]
+    if computed:
+        notify(ComputedFromTarget(table.source, computed))
+    features = table.drop([*dropped, *computed])
     if not features.width:
         raise InputError(
             f"{table.message_prefix}no column is left to predict {format_list(target_columns)} "

@@ -6,7 +6,6 @@ the stored values of formulas. So every part that the output does not concern is
 
 import io
 import posixpath
-import re
 import shutil
 import zlib
 from collections.abc import Iterable, Sequence
@@ -36,7 +35,6 @@ _PLAIN_WORKBOOK_TYPE = "application/vnd.openxmlformats-officedocument.spreadshee
 _MACRO_WORKBOOK_TYPE = "application/vnd.ms-excel.sheet.macroEnabled.main+xml"
 _BEFORE_CALCULATION = ("{*}sheets", "{*}functionGroups", "{*}externalReferences", "{*}definedNames")
 """The last elements that may come before a workbook's `calcPr`. Excel insists on their order."""
-_FORMULA_TAG = re.compile(rb"<(?:\w+:)?f[\s>]")
 _FOLDERS_WITH_FORMULAS = ("xl/worksheets/", "xl/tables/", "xl/charts/", WORKBOOK_PART)
 _SIGNS_OF_DAMAGE = (
     SyntaxError,
@@ -167,8 +165,7 @@ class _WorkbookCopy:
     def request_recalculation(self) -> None:
         """Ask the program that opens the copy to compute its formulas again, if it has any."""
         sheets = self._package.list_related(WORKBOOK_PART, "worksheet")
-        blocks = (block for part in sheets for block in self._package.read_blocks(part))
-        if not any(map(_FORMULA_TAG.search, blocks)):
+        if not any(map(self._package.has_formulas, sheets)):
             return
         workbook = self._edit(WORKBOOK_PART)
         settings = workbook.find("{*}calcPr")

@@ -1,6 +1,7 @@
 """Finding the parts of an xlsx archive, which refer to each other through *relationships*."""
 
 import posixpath
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -12,6 +13,7 @@ WORKBOOK_PART = "xl/workbook.xml"
 
 _BLOCK_BYTES = 2**22
 _MAX_TAG_BYTES = 4096
+_FORMULA_TAG = re.compile(rb"<(?:\w+:)?f[\s>]")
 
 
 class Relationship(NamedTuple):
@@ -81,6 +83,10 @@ class Package:
     def has_macros(self) -> bool:
         """Return whether the workbook holds macros in Visual Basic."""
         return bool(self.list_related(WORKBOOK_PART, "vbaProject"))
+
+    def has_formulas(self, part: str) -> bool:
+        """Return whether the sheet in `part` has any formula."""
+        return any(map(_FORMULA_TAG.search, self.read_blocks(part)))
 
     def read_blocks(self, part: str) -> Iterator[bytes]:
         """Yield the XML of `part` in blocks to search for tags, never splitting a tag in two."""

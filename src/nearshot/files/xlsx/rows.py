@@ -61,6 +61,24 @@ def index_cells(row: Element) -> dict[int, Element]:
     return cells
 
 
+def list_formulas(package: Package, part: str) -> Iterator[tuple[int, int, str]]:
+    """Yield the line, the column and the text of each formula of the sheet in `part`."""
+    shared: dict[str, tuple[str, int, int]] = {}
+    for line, row in RowStream(package, part):
+        if row.find("{*}c/{*}f") is None:
+            continue
+        for column, cell in index_cells(row).items():
+            formula = cell.find("{*}f")
+            if formula is None:
+                continue
+            if formula.text:
+                shared[formula.get("si", "")] = (formula.text, line, column)
+                yield line, column, formula.text
+            elif formula.get("si") in shared:
+                text, first_line, first_column = shared[formula.get("si")]
+                yield line, column, shift_formula(text, line - first_line, column - first_column)
+
+
 class CellStyles(NamedTuple):
     """The styles that written cells may take, each by its index in the workbook's list."""
 
