@@ -1,5 +1,6 @@
 """References are read a row each, and go back as RIS with their tags and with the answers."""
 
+from itertools import permutations
 from pathlib import Path
 
 import polars as pl
@@ -10,6 +11,7 @@ from bibliographies import OVID_RIS, PUBMED, WEB_OF_SCIENCE, ZOTERO_RIS
 from nearshot import NearshotError, NearshotNotice
 from nearshot.data import limits
 from nearshot.files.catalogue import read_chunks, write_table
+from nearshot.files.folders import read_folder
 
 from support import read_table
 
@@ -62,6 +64,25 @@ def test_joined_exports_are_read_in_chunks(text):
     Path("a.txt").write_text(f"\ufeff{text}" * 3, encoding="utf-8")
     chunks = list(read_chunks(Path("a.txt"), 20))
     assert [chunk.frame[COLUMNS].rows() for chunk in chunks] == [ROWS] * 3
+
+
+@pytest.mark.parametrize(("first", "second"), permutations(["zotero", "pubmed", "wos"], 2))
+def test_exports_in_two_formats_are_not_joined_in_silence(first, second):
+    with pytest.raises(NearshotError, match="joins references in the formats of"):
+        read(f"{EXPORTS[first]}\n\ufeff{EXPORTS[second]}", "a.txt")
+
+
+def test_exports_may_be_joined_with_no_line_break():
+    table = read(f"{ZOTERO_RIS.strip()} " * 2)
+    assert table.frame[COLUMNS].rows() == ROWS * 2
+    assert len(rispy.loads(write_back(table, table.frame))) == 4
+
+
+def test_a_folder_of_exports_is_not_a_folder_of_texts():
+    Path("exports").mkdir()
+    Path("exports/savedrecs.txt").write_text(WEB_OF_SCIENCE, encoding="utf-8")
+    with pytest.raises(NearshotError, match="holds many references"):
+        read_folder(Path("exports"))
 
 
 def test_references_without_end_tags_are_neither_merged_nor_dropped():

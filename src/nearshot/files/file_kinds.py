@@ -1,5 +1,6 @@
 """The kinds of file that are each one row: images and texts."""
 
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,10 +13,12 @@ from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.files.format import Request
 from nearshot.files.privacy import record_input
-from nearshot.files.text_files import NotUnicode, TextFile
+from nearshot.files.tagged_text import find_dialect
+from nearshot.files.text_files import START_LENGTH, NotUnicode, TextFile
 from nearshot.notices import Notice, collect_notices, notify
 
 _MAX_BYTES_PER_CHARACTER = 4
+_REFERENCE_START = re.compile(r"(?m)^\ufeff?(?:TY  - |PMID- |PT [A-Z]\s)")
 
 
 class TextsNotUnicode(Notice):
@@ -98,6 +101,11 @@ def _load_texts(paths: Sequence[Path], source: str) -> dict[Path, str]:
             except (InputError, OSError):
                 continue
             limits.CELL_LENGTH.check(len(text), path, "Split it or move it.")
+            if find_dialect(text[:START_LENGTH]) and len(_REFERENCE_START.findall(text)) > 1:
+                raise InputError(
+                    f"{path} holds many references, but each file of a folder is one row. Pass the "
+                    "file itself, or join such files into one."
+                )
             texts[path] = text.replace("\r\n", "\n").replace("\r", "\n").strip()
     not_unicode = [Path(notice.source).name for notice in notices if isinstance(notice, NotUnicode)]
     if not_unicode:

@@ -24,6 +24,7 @@ from nearshot.errors import InputError
 from nearshot.files.format import Request
 from nearshot.files.grid import Record, TableBuilder
 from nearshot.files.tagged_text import (
+    DIALECTS,
     RIS,
     Dialect,
     Reference,
@@ -44,6 +45,7 @@ _STORED_CELL = re.compile(r"(?i)(<p>)?nearshot:(.{1,300}?)=(?: |$)(.*?)(?:</p>)?
 """A stored cell. Zotero puts a note in a paragraph of HTML."""
 _TYPED_CELL = re.compile(r"(?i)()nearshot:([^=]{1,300})=(.*)")
 """The same as a person may type it, with no space after the sign."""
+_JOINED_LINES = re.compile(r"(?m)^(ER  - ?)(?=\ufeff?TY  - )")
 _YEAR = re.compile(r"(?<!\d)[12]\d{3}")
 _DOI = re.compile(r"10\.[\d.]+/\S+")
 _FIRST_OUTPUT_COLUMNS = (SOURCE, PREDICTION, *UNCERTAINTY_COLUMNS)
@@ -66,7 +68,10 @@ def read(request: Request) -> Iterator[Table]:
     """Yield the references of a file in chunks, with a row for each. The file is loaded whole."""
     file = TextFile(request, limits.REFERENCE_BYTES, "Split the file.")
     with file.open() as stream:
-        original = stream.read().encode()
+        # Joining files can put one's first line on the other's last.
+        text = _JOINED_LINES.sub(r"\1\n", stream.read())
+    _check_one_dialect(text, request.source)
+    original = text.encode()
     dialect, references = split_references(original, request.source)
 
     rows = {}
@@ -94,6 +99,16 @@ def read(request: Request) -> Iterator[Table]:
         for line, (cells, stored) in rows.items()
     )
     yield from builder.build_chunks(records)
+
+
+def _check_one_dialect(text: str, source: str) -> None:
+    """Raise an `InputError` if the file `source` joins several kinds of tagged text."""
+    names = [dialect.name for dialect in DIALECTS if dialect.signature.search(text)]
+    if len(names) > 1:
+        raise InputError(
+            f"{source} joins references in the formats of {' and '.join(names)}. Pass each export "
+            "by itself, or import them into a reference manager and export them as one RIS file."
+        )
 
 
 def split_references(original: bytes, source: str) -> tuple[Dialect, Iterator[Reference]]:

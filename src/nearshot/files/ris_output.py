@@ -83,9 +83,7 @@ class _ReferenceWriter:
     def __init__(self, frame: pl.DataFrame, original: bytes | None, source: str) -> None:
         self._usual_columns = _find_usual_columns(frame.columns)
         if not {"title", "abstract"} & set(self._usual_columns.values()):
-            raise InputError(
-                f"{source}: RIS needs references, or a column 'title' or 'abstract'. Write CSV."
-            )
+            raise InputError("RIS needs references, or a column 'title' or 'abstract'. Write CSV.")
         self._keyword_columns = {column.name for column in frame if _suits_keywords(column, frame)}
         self._dialect = RIS
         self._tag_by_name: dict[str, str] = {}

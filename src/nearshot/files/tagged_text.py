@@ -150,7 +150,7 @@ def _parse_pubmed_line(line: str) -> tuple[str | None, str]:
 
 RIS = Dialect(
     name="RIS",
-    signature=re.compile(r"(?<![^\r\n])TY\s\s?[-–—]\s[^\r\n]*+\s++[A-Z][A-Z\d]\s\s?[-–—]"),
+    signature=re.compile(r"(?<![^\r\n\ufeff])TY\s\s?[-–—]\s[^\r\n]*+\s++[A-Z][A-Z\d]\s\s?[-–—]"),
     make_parser=_make_ris_parser,
     first_tag="TY",
     columns={
@@ -168,7 +168,7 @@ RIS = Dialect(
 )
 PUBMED = Dialect(
     name="PubMed",
-    signature=re.compile(r"(?<![^\r\n])(?:PMID|OWN )- [^\r\n]*+\s++[A-Z][A-Z ]{3}- "),
+    signature=re.compile(r"(?<![^\r\n\ufeff])(?:PMID|OWN )- [^\r\n]*+\s++[A-Z][A-Z ]{3}- "),
     make_parser=lambda _start: _parse_pubmed_line,
     first_tag=None,  # ERIC writes this format with no PMID.
     columns={
@@ -186,7 +186,7 @@ PUBMED = Dialect(
 )
 WEB_OF_SCIENCE = Dialect(
     name="Web of Science",
-    signature=re.compile(r"(?<![^\r\n])PT [A-Z] *[\r\n]+[A-Z][A-Z\d] "),
+    signature=re.compile(r"(?<![^\r\n\ufeff])PT [A-Z] *[\r\n]+[A-Z][A-Z\d] "),
     make_parser=_make_web_of_science_parser,
     first_tag="PT",
     columns={
@@ -203,13 +203,14 @@ WEB_OF_SCIENCE = Dialect(
     line_lists=("AU", "AF", "BE", "C1", "CR"),
     file_tags=("FN", "VR", "EF"),
 )
+DIALECTS = (RIS, PUBMED, WEB_OF_SCIENCE)
 
 
 def find_dialect(start: str) -> Dialect | None:
     """Return the kind of tagged text of a file that begins with `start`, or None if it has none."""
     matches = [
         (match.start(), dialect)
-        for dialect in (RIS, PUBMED, WEB_OF_SCIENCE)
+        for dialect in DIALECTS
         if (match := dialect.signature.search(start))
     ]
     if not matches:

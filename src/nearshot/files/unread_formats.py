@@ -45,6 +45,12 @@ _FORMATS = (
     ),
     _Format("Ovid's text export", _SAVE_RIS, "ovd", text_start=r"<1(?:\. )?>\s*[\r\n]"),
     _Format("Scopus's text export", _SAVE_RIS, text_start=r"Scopus\s+EXPORT DATE:"),
+    _Format("Cochrane's text export", _SAVE_RIS, text_start=r"Record #1 of \d+\s+ID:"),
+    _Format(
+        "PubMed's text of abstracts or summaries",
+        "Save the references in its format called PubMed.",
+        text_start=r"(?s)1[.:] .{,12000}?\bPMID:\s\d+",
+    ),
     _Format(
         "a web page",
         _SAVE_TABLE,
