@@ -66,7 +66,7 @@ def read(request: Request) -> Iterator[Table]:
 def _extract_rows(document: Any) -> list[Row]:
     """Return the table in a parsed JSON `document` as one dict for each row, or [] if it has none.
 
-    The table may be a list of objects, alone or inside an object, a dict of columns, or pandas'
+    The table may be a list of objects, alone or inside objects, a dict of columns, or pandas'
     "split", "index" or "columns" layout. An object with several lists of objects gives the one
     called "data", or else []. Any other object is a single row. Raise `ValueError` if lists that
     should line up have different lengths.
@@ -82,6 +82,11 @@ def _extract_rows(document: Any) -> list[Row]:
         if document.get("data") in row_lists:
             return document["data"]
         return row_lists[0] if len(row_lists) == 1 else []
+
+    # {"took": 3, "hits": {"total": 2, "hits": [{"a": 1}, {"a": 2}]}}
+    inner_lists = _find_inner_row_lists(document)
+    if len(inner_lists) == 1:
+        return inner_lists[0]
 
     # {"columns": ["a"], "data": [[1], [2]]}, which is pandas' "split" layout.
     if _is_list_of(str, document.get("columns")) and _is_list_of(list, document.get("data")):
@@ -102,6 +107,19 @@ def _extract_rows(document: Any) -> list[Row]:
     # {"a": {"0": 1, "1": 2}}, which is pandas' "columns" layout.
     row_keys = dict.fromkeys(key for column in values for key in column)
     return [{name: column.get(key) for name, column in document.items()} for key in row_keys]
+
+
+def _find_inner_row_lists(document: dict[str, Any]) -> list[list[Row]]:
+    """Return each list of several objects that lies in `document`, or in an object within it."""
+    found = []
+    for key, value in document.items():
+        if key.isdigit():  # It is a row's number, and not a wrapper.
+            continue
+        if isinstance(value, dict):
+            found += _find_inner_row_lists(value)
+        elif _is_list_of(dict, value) and len(value) > 1:
+            found.append(value)
+    return found
 
 
 def _is_list_of(item_type: type, value: object) -> bool:

@@ -72,6 +72,8 @@ def build_tables(
     builder = TableBuilder(Record(1, list(map(join_path, paths))), request, Origin(row_noun=unit))
     path_by_name = dict(zip(builder.names, paths, strict=False))  # A last key may be blank.
     nested_paths = {name: path for name, path in path_by_name.items() if len(path) > 1}
+    if nested_paths:  # A key with a dot in its own name must not pass for a nested field.
+        nested_paths = {name: path for name, path in path_by_name.items() if "." in name}
     chunk_objects: dict[int, Row] = {}
 
     def generate_records() -> Iterator[Record]:
