@@ -44,6 +44,10 @@ _CANDIDATE_SEPARATORS = ",;\t|" + _NO_SEPARATOR
 _SEPARATOR_DECLARATION = re.compile(r"sep=([,;\t|])(?=[\r\n])")
 """A first line such as "sep=;", by which a file tells Excel its separator."""
 
+_LIST_MARK = re.compile(r"\s*(?:\d+[.)]|[•*·-])")
+"""What a word processor puts before the tab in an item of a list."""
+_WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\s\u3040-\u9fff]+")
+"""A word, or about as much of Chinese or Japanese."""
 _WORDS_IN_SENTENCE = 5
 _MAX_TITLE_LINES = 3
 _MIN_EVEN_SHARE = 0.85
@@ -170,6 +174,8 @@ def is_table(start: str, expected_columns: Collection[str]) -> bool:
         if rows and rows[0].count_names(names):
             return True
         if separator == "\t":
+            if rows and _LIST_MARK.fullmatch(rows[0].cells[0]):
+                continue
             has_cells = any(row.n_filled > 1 for row in rows)
             if has_cells and 2 * sum(len(row.cells) > 1 for row in rows) > len(rows):
                 return True
@@ -184,17 +190,33 @@ def _has_even_rows(rows: Sequence[Record], folded_names: Set[str]) -> bool:
     A header names an expected column. Or else it is near the top and, unlike a sentence, has no
     space after its separators.
     """
+    if rows and _reads_as_sentence(rows[0], rows[1:]):
+        return False
     for index, header in enumerate(rows):
+        below = rows[index + 1 :]
         is_unspaced = not any(cell.startswith(" ") for cell in header.cells[1:])
         could_be_header = header.count_names(folded_names) or (
             index <= _MAX_TITLE_LINES and is_unspaced
         )
-        below = rows[index + 1 :]
         n_even = sum(len(row.cells) == len(header.cells) for row in below)
         are_even = n_even > index / 2 and n_even >= _MIN_EVEN_SHARE * len(below)
         if header.n_filled > 1 and could_be_header and are_even:
             return True
     return False
+
+
+def _reads_as_sentence(header: Record, rows: Sequence[Record]) -> bool:
+    """Return whether `header` is a sentence with a comma in it, as in "I paid $1,200 twice".
+
+    It is not if the `rows` below have other widths, as those under a title do, or if one of their
+    columns has only single words or numbers.
+    """
+    if any(len(row.cells) != len(header.cells) for row in rows):
+        return False
+    n_words = len(_WORD.findall(",".join(header.cells)))
+    columns = zip(*(row.cells for row in rows), strict=True)
+    is_wordy = all(any(len(_WORD.findall(cell)) > 1 for cell in column) for column in columns)
+    return n_words >= max(_WORDS_IN_SENTENCE, 2 * len(header.cells)) and is_wordy
 
 
 def _read_rows(
