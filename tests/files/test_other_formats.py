@@ -14,10 +14,10 @@ from nearshot.data import limits
 from nearshot.data.matching import align_columns
 from nearshot.data.table import Table
 from nearshot.files import statistics
-from nearshot.files.catalogue import read_chunks
+from nearshot.files.catalogue import read_chunks, write_table
 from nearshot.files.format import Request
 
-from support import read_table
+from support import MESSAGES, read_table
 
 
 def save(content, name):
@@ -67,6 +67,41 @@ def test_lines_match_one_column_of_any_name():
     assert align_columns(lines, examples.drop(["Ward"])).frame["Body"].to_list() == ["Cold", "Late"]
     with pytest.raises(NearshotError, match="one column of text, but the examples have 2"):
         align_columns(lines, examples)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["I was charged $1,200 twice", "Refund the 2,500 please", "It says 3,100 euros"],
+        ["1.\tThe soup was cold", "2.\tToo loud", "3.\tRude staff"],
+        ["我的包裹在哪里,请告诉我", "我无法登录,请帮忙", "请退款,谢谢"],
+    ],
+)
+def test_lines_with_one_separator_each_are_still_lines(lines):
+    assert read_rows("\n".join(lines), "a.txt") == [(line,) for line in lines]
+
+
+def test_lines_and_their_output_stand_for_the_text_that_a_model_uses(nearshot):
+    pl.read_csv(MESSAGES).rename({"text": "body"}).with_columns(
+        ward=pl.int_range(20) % 2
+    ).write_csv("examples.csv")
+    nearshot("fit", "examples.csv", "--target", "label", "--encoder", "fast", "-o", "m.nearshot")
+    save("Where is my parcel, please?\nI was charged twice\n", "a.txt")
+    assert nearshot("predict", "m.nearshot", "a.txt", "--fill", "-o", "out.csv").status == 0
+    rows = nearshot("predict", "m.nearshot", "out.csv").rows
+    assert [row["prediction"] for row in rows] == ["delivery", "billing"]
+
+
+def test_records_may_lie_deep_in_a_reply():
+    reply = '{"took": 3, "hits": {"total": {"n": 2}, "hits": [{"a": 1}, {"a": 2}]}}'
+    assert read_rows(reply, "a.json") == [(1,), (2,)]
+
+
+def test_a_key_with_a_dot_stays_apart_from_a_nested_field():
+    record = '{"a.b": 1, "a.c": 2, "a": {"b": 3}}\n'
+    table = read_table(save(record, "a.jsonl"))
+    write_table([table.to_output_frame()], Path("out.jsonl"), origin=table.origin)
+    assert Path("out.jsonl").read_text() == record
 
 
 def test_a_sentence_is_not_taken_for_a_name_in_silence():
@@ -162,6 +197,8 @@ def test_windows_text_is_still_read(text):
         ("%0 Journal Article\n%T A title\n", "a.txt", "EndNote's tagged text"),
         ('<?xml version="1.0"?><xml><records>', "a.xml", "EndNote's XML"),
         ("%PDF-1.7\n", "a.csv", "a PDF"),
+        ("Record #1 of 2\nID: CN-1\nTI: Soil", "a.txt", "Cochrane's text export"),
+        ("1. J Ex. 2001;3:1-9.\n\nSoil in winter.\n\nPMID: 1\n", "a.txt", "PubMed's text"),
         (b"SQLite format 3\0", "a.db", "an SQLite database"),
         ("From a@example.com Mon Jan  1 00:00:00 2024\nTo: b\n", "inbox", "a mailbox"),
         ("Subject: Hello\n\nHello\n", "a.eml", "an e-mail"),

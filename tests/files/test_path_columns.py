@@ -64,6 +64,14 @@ def test_the_sheet_s_folder_comes_before_the_working_directory(digests):
     assert read({"photo": NAMES})[0] == {"image": digests}
 
 
+def test_notes_on_the_labelled_rows_do_not_displace_the_pictures(digests):
+    notes = [f"{ticket}, as I could see at a glance" for ticket in TICKETS[:2]]
+    columns = {"photo": NAMES, "notes": [*notes, None, None], "label": [*SHAPES[:2], None, None]}
+    pd.DataFrame(columns).to_csv("data/sheet.csv", index=False)
+    labelled = read_examples(Path("data/sheet.csv"), DataOptions())
+    assert labelled.data.features.frame["image"].to_list() == digests
+
+
 def test_rows_without_a_picture_are_no_examples(digests):
     Path("data", NAMES[1]).write_text("no picture")
     features, notices = read({"photo": [*NAMES[:3], None]})

@@ -11,15 +11,17 @@ from pathlib import Path
 
 import polars as pl
 
-from nearshot.data.cells import as_text, build_text_column
+from nearshot.data.blanks import blank_cells, blank_rows
+from nearshot.data.cells import build_text_column
 from nearshot.data.file_names import find_name_columns
+from nearshot.data.output_columns import PREDICTION
 from nearshot.data.table import Table
+from nearshot.data.target_cells import mask_stand_ins
 from nearshot.errors import InputError
-from nearshot.features.ids import drop_id_columns
 from nearshot.features.schema import ColumnOverrides, infer_text_columns
 from nearshot.files.file_kinds import FILE_KINDS, IMAGES, TEXTS, FileKind
 from nearshot.files.folders import read_folder
-from nearshot.notices import ColumnNotice, collect_notices, notify
+from nearshot.notices import ColumnNotice, notify
 from nearshot.wording import Option, format_list
 from nearshot.workflows.added_columns import find_non_feature_columns
 from nearshot.workflows.datasets import Dataset
@@ -76,11 +78,28 @@ def read_table_rows(
         return
     is_like_texts = like is not None and like.form == "texts"
     text_column = _choose_text_column(first.cells, options) if is_like_texts else None
+    if like is not None and like.form == "named" and _holds_only_texts(first.cells, options, like):
+        text_column = TEXTS.column
     for chunk in chunks:
         if text_column:
             texts = chunk.cells.columns[text_column].alias(TEXTS.column).to_frame()
-            chunk = replace(chunk, features=replace(chunk.cells, cells=texts, form="texts"))
+            features = replace(chunk.cells, cells=texts, form="texts")
+            chunk = replace(chunk, features=_name_like(features, like))
         yield chunk
+
+
+def _holds_only_texts(table: Table, options: DataOptions, like: Table) -> bool:
+    """Return whether `table` has only the column "text", which the examples call otherwise.
+
+    Lines of text do, and so does their output. `like` holds the examples' features.
+    """
+    is_bare = _list_usable_columns(table, replace(options, use=(), ignore=())) == [TEXTS.column]
+    return is_bare and not like.find_column(TEXTS.column) and len(_list_text_names(like)) == 1
+
+
+def _list_text_names(examples: Table) -> list[str]:
+    """Return the names of the `examples`' main columns of text."""
+    return [column.name for column in infer_text_columns(examples, ColumnOverrides())]
 
 
 def _excerpt(text: str) -> str | None:
@@ -105,7 +124,27 @@ def _choose_files(
             kinds = [TEXTS]
     names = [*options.keep, *(setting.rpartition("=")[0] for setting in options.column)]
     declared = list(filter(None, map(table.find_column, names)))
+    remarks = _find_remarks(table, options, [name for name in usable if name not in declared])
+    usable = [name for name in usable if name not in remarks]
     return choose_path_column(table, folder, usable, declared, kinds)
+
+
+def _find_remarks(table: Table, options: DataOptions, names: Sequence[str]) -> list[str]:
+    """Return those of the columns `names` that most unlabelled rows leave blank, as they do notes.
+
+    A row that an earlier run answered counts as unlabelled.
+    """
+    targets = list(filter(None, map(table.find_column, options.target or (DEFAULT_TARGET,))))
+    file_names = find_name_columns(table, [*IMAGES.suffixes, *TEXTS.suffixes])
+    if not (targets and file_names):
+        return []
+    to_answer = blank_rows(table, targets) | mask_stand_ins(table, targets, options.unlabelled)
+    if prediction := table.find_column(PREDICTION):
+        to_answer |= ~blank_cells(table.columns[prediction])
+    if not to_answer.any():
+        return []
+    others = [name for name in names if name not in file_names]
+    return [name for name in others if blank_cells(table.columns[name])[to_answer].mean() > 0.5]
 
 
 def _list_usable_columns(table: Table, options: DataOptions) -> list[str]:
@@ -146,17 +185,15 @@ def _choose_text_column(table: Table, options: DataOptions) -> str | None:
 
 
 def _name_like(features: Table, like: Table | None) -> Table:
-    """Return files' texts under the name of the examples' one column, and images as they are.
+    """Return files' texts under the name of the examples' one text, and images as they are.
 
-    Raise an `InputError` if the examples have several columns that a model would read.
+    Raise an `InputError` if the examples have several columns, and no single one of text.
     """
     if features.form != "texts" or like is None or like.form != "named":
         return features
     names = list(like.columns)
-    if len(names) > 1 and len(like) > 1:
-        varying = [name for name in names if as_text(like.columns[name]).n_unique() > 1]
-        with collect_notices():
-            names = drop_id_columns(like, varying, keep=()) or names
+    if len(names) > 1:
+        names = _list_text_names(like) or names
     if len(names) > 1:
         raise InputError(
             f"{features.message_prefix}each file is a single text, but the examples have the "
