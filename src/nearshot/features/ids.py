@@ -37,7 +37,7 @@ _ID_NAME = re.compile(
     r"(.*[\s_.-])?(id|uuid|guid|key|no|nr)"  # customer_id, Order No
     r"|id[\s_.-].*"  # id_customer
     r"|(row|record|case|line|serial)[\s_.-]*(no|num|number)?"  # Case number
-    r"|index|idx|no\.|nr\.|#|unnamed.*|rownames?|rowid"
+    r"|doi|pmid|pmcid|index|idx|no\.|nr\.|#|unnamed.*|rownames?|rowid"
     r"|(?-i:.*[a-z]I[dD])",  # customerId, but not "paid"
     re.IGNORECASE,
 )

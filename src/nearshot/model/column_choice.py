@@ -163,9 +163,10 @@ class _ColumnTests:
         return _combine_independent(p_value, math.erfc(z / math.sqrt(2)) / 2)
 
     def is_wide(self, name: str) -> bool:
-        """Return whether a column has more features than half the examples, as authors do."""
+        """Return whether a column has too many features to learn from, as authors and DOIs do."""
         n_features = self._examples.layout.owners.count(self._names.index(name))
-        return n_features > max(_MAX_NARROW_FEATURES, len(self._examples) / 2)
+        n_examples = len(self._examples)
+        return n_features >= n_examples or n_features > max(_MAX_NARROW_FEATURES, n_examples / 2)
 
     def _measure_distances(self, names: Collection[str]) -> Tensor:
         """Return the U-centred distances between the examples, in these columns alone."""
