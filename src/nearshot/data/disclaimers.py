@@ -33,7 +33,8 @@ _FIRST_PERSON = re.compile(r"\b(?:[Ii] [a-z]{2}|I['’]|[Mm]y\b|me\b)|\?(?!\w)")
 _FOOTER = re.compile(
     r"\W*+(?:please (?:consider|think of) the environment|you (?:are receiving|received) this "
     r"(?:e-?mail |message )?because|to unsubscribe(?: from this \w+)?,? (?:click|visit|send)"
-    r"|this e-?mail has been (?:checked|scanned) for viruses)",
+    r"|this e-?mail has been (?:checked|scanned) for viruses|this e-?mail is a service from"
+    r"|(?:you|some people who received this message) don['’]t often get e-?mail from)",
     re.IGNORECASE,
 )
 _MIN_WRAPPED_LENGTH = 50

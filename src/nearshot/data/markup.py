@@ -18,7 +18,7 @@ def _names(words: str) -> frozenset[str]:
 _FORMATTING = _names("a b big code em font i nobr s small strike strong tt u")
 """The elements that a parser opens again in each new block, if they were never closed."""
 _INLINE = _FORMATTING | _names("abbr cite del ins kbd mark q span sub sup")
-_PARAGRAPHS = _names("blockquote h1 h2 h3 h4 h5 h6 hr ol p pre table ul")
+_PARAGRAPHS = _names("blockquote h1 h2 h3 h4 h5 h6 hr jats:p jats:sec jats:title ol p pre table ul")
 """The elements that have a blank line before and after them."""
 _LINES = _names(
     "address article aside body caption center dd details div dl dt fieldset figcaption figure "
@@ -28,11 +28,13 @@ _LINES = _names(
 _CELLS = _names("button option td th")
 _UNSEEN = _names("head script style svg template title xml")
 _OTHERS = _names("base br col colgroup img input label link meta tbody tfoot thead time wbr")
+_PREFIXES = ("o:", "jats:", "mml:", "ac:")
+"""The prefixes of the elements of Word, journals' abstracts, MathML and Confluence."""
 _KNOWN = _INLINE | _PARAGRAPHS | _LINES | _CELLS | _UNSEEN | _OTHERS
 
 # No part of a tag may hold "<", so that a failed match never reads past the next one's start.
 _TAG = re.compile(
-    r"<(?P<slash>/?)(?P<name>[a-z][a-z0-9-]*+(?::[a-z][a-z0-9]*+)?)"
+    r"<(?P<slash>/?)(?P<name>[a-z][a-z0-9-]*+(?::[a-z][a-z0-9-]*+)?)"
     r"""(?P<attributes>\s(?:"[^"<]*+"|'[^'<]*+'|[^<>])*+|/)?>""",
     re.IGNORECASE,
 )
@@ -46,6 +48,11 @@ _BACKTICKS = re.compile(r"```.*?```|`[^`\n]*+`", re.DOTALL)
 _CODE_BEFORE_TAG = re.compile(r"""(?:[(=+,]\s?["']|\breturn\s\(?|\becho\s["']|\bcode:|=>)\s*\Z""")
 _CODE_CONTEXT_CHARACTERS = 20
 _ENTITY = re.compile(r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|(?P<name>[a-zA-Z][a-zA-Z0-9]{1,30}));")
+_FORUM_END_TAG = re.compile(r"\[/(?:[biu]|url|color|size|quote)\]|\{(?:color|quote)\}", re.I)
+_FORUM_FORMAT_TAG = re.compile(
+    r"\[/?(?:[biu]|url|color|size)(?:=[^\[\]]*+)?\]|\{color(?::[^{}]*+)?\}", re.IGNORECASE
+)
+_FORUM_QUOTE_TAG = re.compile(r"\[/?quote(?:=[^\[\]]*+)?\]|\{quote\}", re.IGNORECASE)
 
 _HIDING_STYLE = re.compile(
     r"display:none|visibility:hidden|mso-hide:all|(?<![\w-])(?:opacity|max-height):0(?![.\d])"
@@ -73,6 +80,7 @@ def strip_markup(cell: str) -> str:
     Entities such as "&amp;" are decoded even where there are no tags. Quotations and signatures are
     marked as in plain mail, with "> " before each line and "-- " above.
     """
+    cell = _translate_forum_markup(cell)
     if "<" in cell and _is_markup(cell):
         return _render(cell)
     if "&" not in cell or "`" in cell:
@@ -82,6 +90,17 @@ def strip_markup(cell: str) -> str:
     if decoded == cell:
         return cell
     return _render(decoded) if _is_markup(decoded) else decoded.strip()
+
+
+def _translate_forum_markup(cell: str) -> str:
+    """Return a cell without the formatting of BBCode or Jira, and with its quotations marked."""
+    if "`" in cell or not _FORUM_END_TAG.search(cell):
+        return cell
+    pieces = _FORUM_QUOTE_TAG.split(_FORUM_FORMAT_TAG.sub("", cell))
+    pieces[1::2] = [
+        "\n\n> " + "\n> ".join(quote.strip().split("\n")) + "\n\n" for quote in pieces[1::2]
+    ]
+    return "".join(pieces).strip()
 
 
 def _decode_entity(entity: re.Match[str]) -> str:
@@ -96,8 +115,11 @@ def _is_markup(cell: str) -> bool:
     if _DOCUMENT_START.match(cell):
         return True
     text = _BACKTICKS.sub("`", cell).strip()
-    tags = [tag for tag in _TAG.finditer(text) if _is_html_tag(tag)]
-    if not tags:
+    all_tags = list(_TAG.finditer(text))
+    tags = list(filter(_is_html_tag, all_tags))
+    # XML may have an element such as <code> or <title> among its own.
+    n_ends, n_html_ends = (sum(bool(tag["slash"]) for tag in some) for some in (all_tags, tags))
+    if not tags or (n_ends > 2 * n_html_ends > 0 and tags[0].start() > 0 and "<p>" not in text):
         return False
     first = tags[0]
     opened = {tag["name"].lower() for tag in tags if not tag["slash"]}
@@ -125,7 +147,7 @@ def _is_html_tag(tag: re.Match[str]) -> bool:
     """Return whether a match of `_TAG` is HTML's or Word's, unlike <unk> or "a <b and c> d"."""
     name = tag["name"].lower()
     attributes = (tag["attributes"] or "").strip(" /")
-    return (name in _KNOWN or name == "o:p") and (not attributes or "=" in attributes)
+    return (name in _KNOWN or name.startswith(_PREFIXES)) and (not attributes or "=" in attributes)
 
 
 def _stands_as_word(text: str, tag: re.Match[str]) -> bool:
@@ -176,7 +198,9 @@ def _prepare_pieces(markup: str) -> Iterator[str]:
         name = (tag["name"] or "").lower()
         attributes = tag["attributes"] or ""
         is_element = name in closed or "=" in attributes or attributes.endswith(" /")
-        if not name or not (is_element or _is_html_tag(tag)):
+        # A parser would take all that follows a mention of <script> for the script.
+        is_mention = name in _UNSEEN and not is_element and markup[tag.start() - 1] == " "
+        if not name or is_mention or not (is_element or _is_html_tag(tag)):
             return "&lt;" + tag[0][1:]
         if name in _FORMATTING:  # Reopening these in every block would take quadratic memory.
             return f"<{tag['slash']}span{attributes}>"
@@ -276,7 +300,8 @@ def _open_element(element: "LexborNode", style: _Style, page: _Page) -> _Style |
         page.write(description, style)
     # Where such a wrapper has blockquotes, the writer's answers may stand between them.
     is_wrapper = bool(_QUOTATION_MARK.search(marks))
-    is_quotation = tag == "blockquote" or (
+    is_indent = "border:none" in css and "border-left" not in css
+    is_quotation = (tag == "blockquote" and not is_indent) or (
         is_wrapper and all(child.tag != "blockquote" for child in element.iter())
     )
     if is_quotation:

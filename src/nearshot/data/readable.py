@@ -8,11 +8,14 @@ import re
 from typing import Final
 
 from nearshot.data.markup import strip_markup
-from nearshot.data.replies import restore_line_breaks, split_thread
-from nearshot.data.signatures import strip_signature
+from nearshot.data.replies import drop_raw_headers, restore_line_breaks, split_thread
+from nearshot.data.signatures import is_only_frame, strip_signature
 
 READABLE_TEXT_VERSION: Final = 1
-MAY_NEED_CLEANING = "[<&\r\n\u2028]|^> |--|wrote:| Sent|Get Outlook|egards, |confidential"
+MAY_NEED_CLEANING = (
+    "[<&\r\n\u2028]|^> |--|wrote:| Sent|Get Outlook|egards, |confidential"
+    r"|\\n|_x000D_|\[/|\{(?:color|quote)"
+)
 """A pattern, for Python and Polars, without which a cell is plain text and needs no closer look."""
 
 _MAY_NEED_CLEANING = re.compile(MAY_NEED_CLEANING)
@@ -28,7 +31,16 @@ _POINTER = re.compile(
     re.IGNORECASE,
 )
 """Words by which a short note says that the real message is the one that it quotes."""
+_NOTIFICATION = re.compile(
+    r"(?:you have (?:received )?)?(?:an? )?new (?:message|comment|reply|ticket|e-?mail|response)"
+    r"(?: (?:from|by|on) .{1,60}|[.:!]?)"
+    r"|(?:ticket|case|request) #?[\w-]*\d[\w-]*(?: (?:was |has been )?(?:created|opened).{0,40})?",
+    re.IGNORECASE,
+)
+"""A line that a helpdesk puts above the message that it passes on."""
 _LINE_BREAK = re.compile(r"\r\n|[\r\n\u2028]")
+_ESCAPED_LINE_BREAK = re.compile(r"(?:\\r)?\\n")
+_EXCEL_CARRIAGE_RETURN = re.compile(r"_x000D_\n?")
 _BLANK_LINES = re.compile(r"\n{3,}")
 
 
@@ -41,13 +53,15 @@ def readable_text(cell: str) -> str:
     """
     if not _MAY_NEED_CLEANING.search(cell):
         return cell
-    text = strip_markup(cell)
-    lines = _LINE_BREAK.split(restore_line_breaks(text))
-    message = _read_message(lines, _MAX_QUOTATION_DEPTH)
+    text = strip_markup(_EXCEL_CARRIAGE_RETURN.sub("\n", cell))
+    # Some exports spell out their line breaks. So does code, which is then returned as it is.
+    unescaped = text if "\n" in text else _ESCAPED_LINE_BREAK.sub("\n", text)
+    lines = _LINE_BREAK.split(restore_line_breaks(unescaped))
+    message = _read_message(drop_raw_headers(lines), _MAX_QUOTATION_DEPTH)
     words = " ".join(message).split()
     if not words:  # Some people type their message where the signature should be.
         return text.removeprefix("-- \n")
-    if words == text.split():
+    if words == unescaped.split():
         return text
     return _BLANK_LINES.sub("\n\n", "\n".join(line.rstrip() for line in message)).strip()
 
@@ -58,6 +72,8 @@ def _read_message(lines: list[str], depth: int) -> list[str]:
     own_lines = strip_signature(thread.own_lines)
     if not any(map(str.strip, thread.quoted_lines)):
         return own_lines
+    if is_only_frame([line for line in own_lines if not _NOTIFICATION.fullmatch(line.strip())]):
+        own_lines = []
     if not thread.is_forward and _stands_alone(" ".join(own_lines)):
         return own_lines
     quoted_lines = _read_message(thread.quoted_lines, depth - 1) if depth else thread.quoted_lines

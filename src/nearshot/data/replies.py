@@ -57,21 +57,29 @@ _HEADER = re.compile(r"\*{0,2}([\w-]{1,14})(?: el| em)?\s?:\*{0,2}(.*)")
 _MAIL_HEADER_SETS = ({"sent", "subject"}, {"sent", "to"}, {"date", "to", "subject"})
 """What must follow "From:". A journey or a contact form has fewer of these than a mail has."""
 _REPLY_PREFIX = re.compile(r"(?:re|aw|sv|antw|r)\s?:", re.IGNORECASE)
+_FORWARD_PREFIX = re.compile(r"(?:fwd?|wg|tr|rv|doorst|enc)\s?:", re.IGNORECASE)
+_RAW_HEADER = re.compile(r"([A-Za-z][\w-]{0,40}):(.*)")
+_MIN_RAW_HEADERS = 4
 
 _PROMPT_OR_COMPARISON = re.compile(
-    r">>> |>[^\s>\w]|> ?[$€£=]?\d\S*(?: \S+)?\Z|.*(?:<-|\w\(|[{}]|\w = \S| --?[a-z])"
+    r">>> |>[^\s>\w]|>\d|> ?[$€£=]?\d\S*(?: \S+)?\Z|.*(?:<-|\w\(|[{}]|\w = \S| --?[a-z])"
 )
 """A line that starts with ">" and is no quotation: ">>> f(x)", ">_<" or "> 5 years"."""
+_MENU_STEP = re.compile(r"> ?(?!Hi\b|Hello\b|Dear\b)[A-Z]\w+(?: \w+)?")
 _LEAD_IN = re.compile(r"(?::|\b(?:error|exception|warning|output|says|following))\Z", re.IGNORECASE)
 """The end of a line by which a writer makes the quotation below a part of the message."""
 
+_ENGLISH_ATTRIBUTION = r"On (?:[A-Z][a-z]{2,8},? ){0,2}\d.{5,25}?\d:\d\d.{1,100}? wrote:"
 _JOINED_MARKER = re.compile(
     rf"(?<=\S)[ \t]++(?:(?=-{{2,}}+ ?(?i:{_ORIGINAL}|forwarded message) ?--"
-    r"|From: [^:]{1,100} Sent: |(?:Kind|Best|Warm) [Rr]egards, [A-Z]"
+    r"|From: [^:]{1,100} Sent: (?=.{0,300}?(?:\d:\d\d| Subject: ))"
+    r"|(?:Kind|Best|Warm) [Rr]egards, [A-Z]"
     r"|This e-?mail (?:and|is) [^.]{0,80}confidential"
     r"|(?:Sent from my (?:iPhone|iPad)|Get Outlook for (?:iOS|Android))(?:\s*+\Z| On | >))"
-    r"|(?P<attribution>On (?:[A-Z][a-z]{2,8},? ){0,2}\d.{5,25}?\d:\d\d.{1,100}? wrote:))"
+    rf"|(?P<attribution>{_ENGLISH_ATTRIBUTION}))"
 )
+_JOINED_QUOTATION = re.compile(rf"(?m)^[ \t]*+({_ENGLISH_ATTRIBUTION})[ \t]++(?=\S)")
+"""An attribution that has the quotation on its own line, as Yahoo's does."""
 _JOINED_HEADER = re.compile(r" (?=(?:Sent|To|Cc|Subject): )")
 
 
@@ -87,10 +95,29 @@ class Thread(NamedTuple):
 def restore_line_breaks(text: str) -> str:
     """Break a mail that an export put on one line, before the surest marks of its parts."""
     if "\n" in text:
-        return text
+        return _JOINED_QUOTATION.sub(r"\1\n", text) if "wrote:" in text else text
     text = _JOINED_MARKER.sub(lambda mark: f"\n{mark['attribution']}\n" if mark[1] else "\n", text)
     own, separator, quoted = text.partition("\nFrom: ")
     return own + separator + _JOINED_HEADER.sub("\n", quoted)
+
+
+def drop_raw_headers(lines: list[str]) -> list[str]:
+    """Return a mail's lines with only its subject in place of any block of headers at its top.
+
+    They may come in any order, and under any names, as long as one gives the sender's address.
+    """
+    stop = next((index for index, line in enumerate(lines) if not line.strip()), len(lines))
+    matches = [_RAW_HEADER.fullmatch(line) for line in lines[:stop] if not line[0].isspace()]
+    headers = {match[1].lower(): match[2].strip() for match in matches if match}
+    is_mail = "@" in headers.get("from", "") and {"to", "subject"} <= headers.keys()
+    if not (is_mail and all(matches) and len(headers) >= _MIN_RAW_HEADERS and stop < len(lines)):
+        return lines
+    return [_select_own_subject(headers["subject"]), *lines[stop:]]
+
+
+def _select_own_subject(subject: str) -> str:
+    """Return a mail's subject, or "" for that of a reply, which someone else wrote."""
+    return "" if _REPLY_PREFIX.match(subject) else subject
 
 
 def split_thread(lines: list[str]) -> Thread:
@@ -128,6 +155,7 @@ def split_thread(lines: list[str]) -> Thread:
                 return Thread(own, quoted + lines[index:], is_forward=False)
         elif (earlier := _read_earlier_mail(lines, index)) is not None:
             is_forward = bool(_FORWARD_MARKER.fullmatch(line[:_MAX_MARKER_LENGTH]))
+            is_forward = is_forward or bool(_FORWARD_PREFIX.match(earlier[0]))
             return Thread(own, quoted + earlier, is_forward)
         else:
             own.append(lines[index])
@@ -174,6 +202,9 @@ def _is_quoted_reply(lines: list[str], start: int, stop: int) -> bool:
     if before < 0:
         return True
     if _LEAD_IN.search(lines[before].rstrip()[-_MAX_MARKER_LENGTH:]):
+        return False
+    # Steps through a menu follow their sentence at once, and are no sentences themselves.
+    if before == start - 1 and _MENU_STEP.fullmatch(shown[0]):
         return False
     if len(shown) > 1:
         return True
@@ -242,9 +273,7 @@ def _read_earlier_mail(lines: list[str], start: int) -> list[str] | None:
         is_reply = "to" in headers and _REPLY_PREFIX.match(headers.get("subject", ""))
         if not (is_reply or any(roles <= headers.keys() for roles in _MAIL_HEADER_SETS)):
             return None
-    # The subject of a reply was written by someone else.
-    subject = headers.get("subject", "")
-    return ["" if _REPLY_PREFIX.match(subject) else subject, "", *rest[stop:]]
+    return [_select_own_subject(headers.get("subject", "")), "", *rest[stop:]]
 
 
 def _read_headers(lines: list[str], start: int) -> tuple[dict[str, str], int]:

@@ -10,6 +10,7 @@ _MAX_LINE_LENGTH = 200
 """No longer line is a salutation, a closing or a part of a name block."""
 _MAX_SMALL_PRINT_LENGTH = 500
 _MAX_NAME_WORDS = 5
+_MAX_FULL_NAME_WORDS = 3
 _MAX_CLOSING_WORDS = 4
 
 _ADDRESSEE = (
@@ -59,7 +60,8 @@ _MAX_LOWER_CASE_WORDS = 7
 """A post or an address has no more words than this in lower case."""
 _SMALL_PRINT = re.compile(
     r"\bregistered (?:in|office|address|charity)|\bregulated by|\bvat (?:no|number|reg)|©"
-    r"|\ball rights reserved|\bfollow us\b|\bunsubscribe\b.*\b(?:here|http)",
+    r"|\ball rights reserved|\bfollow us\b|\bunsubscribe\b.*\b(?:here|http)"
+    r"|\bmy working (?:hours|days?) (?:may|are|is)\b",
     re.IGNORECASE,
 )
 _OWN_VOICE = re.compile(r"\b(?:I|[Mm]y|[Aa]lso|too|forgot|[Cc]an you|[Cc]ould you)\b")
@@ -68,6 +70,10 @@ _CONTACT = re.compile(
     r"\w@\w|www\.|(?:\+\d|\b0\d|\(\d\d)[\d ()./-]{7}|\d{3}[.-]\d{3}[.-]\d{4}| \| |\[(?:cid|image):"
     r"| (?:Ltd|Inc|LLC|GmbH|plc)\b"
 )
+_MAILER_TAG = re.compile(
+    r"(?:\[(?:(?:cid|image):[^\]]*|external(?: \w+)?|[A-Z\d]{6}-[A-Z\d]{4,5})\]\s*)+", re.IGNORECASE
+)
+"""What stands for a picture, or marks a mail as external or as part of a ticket."""
 _POSTSCRIPT = re.compile(r"p\.? ?s\b|edit\b|update\b", re.IGNORECASE)
 _RULE = re.compile(r"[-_=*—–~]+")
 
@@ -77,7 +83,7 @@ def strip_signature(lines: list[str]) -> list[str]:
 
     A sentence or a postscript below the name is kept, and so is a "Thanks" that is all the message.
     """
-    lines = drop_disclaimers(lines)
+    lines = [line for line in drop_disclaimers(lines) if not _matches(_MAILER_TAG, line)]
     lines = [line for index, line in enumerate(lines) if not _names_device(lines, index)]
     filled = [index for index, line in enumerate(lines) if line.strip()]
     if len(filled) > 1 and _matches(_SALUTATION, lines[filled[0]]):
@@ -99,6 +105,16 @@ def strip_signature(lines: list[str]) -> list[str]:
             lines[filled[0] : start] + list(filter(_is_afterthought, block[1:stop])) + block[stop:]
         )
     return lines[filled[0] :] if filled else []
+
+
+def is_only_frame(lines: list[str]) -> bool:
+    """Return whether some lines say nothing: they are a salutation, or a name and its address."""
+    filled = [line for line in lines if line.strip() and not _matches(_SALUTATION, line)]
+    if not filled:
+        return True
+    words = filled[0].split()
+    is_full_name = 2 <= len(words) <= _MAX_FULL_NAME_WORDS and all(map(str.istitle, words))
+    return is_full_name and _is_name(filled[0]) and not any(map(_is_sentence, filled))
 
 
 def _matches(pattern: re.Pattern[str], line: str) -> bool:
@@ -129,13 +145,13 @@ def _starts_signature(block: list[str], follows_blank: bool) -> bool:
         # A rule also parts the sections of a message, so only "--" is enough with just a name.
         return not rest or ((first == "--" or has_contact) and _starts_with_name(rest))
 
-    closing = first.rstrip(",.! ")
+    closing = first.split(" / ")[0].rstrip(",.! ")  # It may be repeated in another language.
     if _CLOSING.fullmatch(closing):
         if first.lower() in _CLOSINGS_THAT_ARE_WORDS and not follows_blank:
             return False
         if not rest:
             return first.endswith(",") or not _THANKS.search(first)
-        if _matches(_CLOSING, rest[0].rstrip(",.! ")):
+        if " / " in first or _matches(_CLOSING, rest[0].rstrip(",.! ")):
             return True
         is_lower_case_name = "regards" in first.lower() and len(rest[0].split()) <= 2
         return _starts_with_name(rest) or (is_lower_case_name and not _is_sentence(rest[0]))
