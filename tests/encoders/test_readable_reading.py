@@ -85,6 +85,18 @@ def test_the_head_start_encodes_the_message_once(monkeypatch):
     assert list(vectors) == TEXTS
 
 
-def test_a_column_s_kind_goes_by_its_readable_text():
-    table = Table(pl.DataFrame({"vote": [wrap("Yes"), wrap("No")] * 5}))
+def test_a_category_may_have_a_signature_or_an_entity():
+    table = Table(pl.DataFrame({"vote": ["Yes\n\nSent from my iPhone", "R&amp;D"] * 5}))
     assert infer_column_kind(table, "vote", alone=False, encode_text=True) == "category"
+
+
+def test_a_correction_finds_its_example_in_another_wrapper():
+    model = InContextClassifier(encoder="fast").fit(list(map(wrap, TEXTS)), LABELS)
+    model.partial_fit(TEXTS[:1], ["billing"])
+    assert model.explain(QUERIES).contributions.shape == (2, len(TEXTS))
+    assert model.predict(TEXTS[:1]).tolist() == ["billing"]
+
+
+def test_single_words_in_tags_are_read_without_them():
+    table = Table(pl.DataFrame({"a": ["<p>menu</p>", "<b>menu</b>", "<p>noise</p>"] * 9}))
+    assert infer_column_kind(table, "a", alone=True, encode_text=True) == "text"

@@ -157,13 +157,20 @@ def _infer_kind_from_text(
     are_numeric_codes = is_categorical and are_bare_numbers
     # Categories are matched as they are spelled, so they cannot be wrapped in several ways.
     is_wrapped_variously = messages.n_unique() < len(spellings)
-    is_text = _is_free_text(texts if is_wrapped_variously else messages, alone=alone)
+    is_markup = _is_mostly_markup(texts, messages)
+    is_text = is_markup or _is_free_text(texts if is_wrapped_variously else messages, alone=alone)
     if encode_text and not are_numeric_codes and is_text:
         warn_of_unparsed_numbers(table, texts, read_as="sentences")
         return "text"
     if not is_categorical and len(spellings) > max(_MAX_UNSUSPICIOUS_LEVELS, len(texts) / 2):
         warn_of_unparsed_numbers(table, texts, read_as="categories")
     return "category"
+
+
+def _is_mostly_markup(texts: pl.Series, messages: pl.Series) -> bool:
+    """Return whether most `texts` have tags that their readable texts, `messages`, lack."""
+    n_tagged, n_still_tagged = (int(cells.str.contains("<").sum()) for cells in (texts, messages))
+    return 2 * (n_tagged - n_still_tagged) > len(texts)
 
 
 def warn_of_unparsed_numbers(table: Table, texts: pl.Series, read_as: str) -> None:

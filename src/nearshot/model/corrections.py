@@ -285,7 +285,8 @@ def _compare_with_examples(
         for column in model.candidate_columns
         if column in used or new_rows.table.find_column(column.name)
     ]
-    old_keys, new_keys = _content_keys(columns, old.table, new_rows.table)
+    old_table, new_table = map(model.featurizer.clean_texts, (old.table, new_rows.table))
+    old_keys, new_keys = _content_keys(columns, old_table, new_table)
     comparison.compare(old_keys, new_keys, later_label_wins=True)
     if repeats:
         old_ids, new_ids = assign_row_ids(old.table, new_rows.table)
