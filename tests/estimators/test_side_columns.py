@@ -58,6 +58,8 @@ def used_columns(model):
 @pytest.mark.parametrize(
     ("style", "cells"),
     [
+        ("names", ["The journal of examples", "Revue des exemples et des essais"] * 2),
+        ("codes", ["The journal of examples. Supplement. 2004 Mar;94(3):475-9. doi: 10.5555/a."]),
         ("prose", ["Too slow", "Nothing", "The food was cold, and nobody came", "None"]),
         (
             "prose",

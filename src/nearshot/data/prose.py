@@ -21,7 +21,13 @@ _CODE = r"[!-~]*(?:[0-9]|\w[./@_\\:]+\w)[!-~]*"
 _LETTER = r"\pL"
 _LONG_WORD = r"\pL{4,}"
 _CAPITALISED_LONG_WORD = r"\p{Lu}\pL{3,}"
+_CITATION = r"^.{0,150}\b(?:19|20)\d\d[^;]{0,12};\s?\d+[(:].{0,120}$"
+"""A journal with a year and a volume, as in "Pain. 2004 Mar;94(3):475-9"."""
+_TITLE = r"^\p{Lu}[^\s?!]*(?: [^\s?!]+){0,19}[^\s.?!]$"
+"""A few words that start with a capital, and do not end as a sentence does."""
 
+_MAX_DISTINCT_SHARE_OF_NAMES = 0.75
+"""Titles that repeat more than this are names, such as journals', whatever their capitals."""
 _MIN_SEPARATORS_PER_WORD = 0.2
 """Prose has about 0.05. Authors, key words and postal addresses have 0.25 or more."""
 _MAX_WORDS_IN_NAME = 6
@@ -36,10 +42,15 @@ def infer_text_style(cells: Iterable[str | None]) -> TextStyle:
     They are "codes", such as DOIs, links and page ranges; "lists", such as authors, key words and
     postal addresses; "names", which are a few capitalised words; or else "prose".
     """
-    distinct = sorted({cell for cell in cells if cell})
+    filled = [cell for cell in cells if cell]
+    distinct = sorted(set(filled))
     step = 1 + len(distinct) // _MAX_SAMPLE_CELLS
     excerpts = [readable_text(cell)[:_EXCERPT_CHARACTERS] for cell in distinct[::step]]
-    styles = _classify_cells(pl.Series(list(filter(None, excerpts)), dtype=pl.String))
+    texts = pl.Series(list(filter(None, excerpts)), dtype=pl.String)
+    are_repeated = len(distinct) < _MAX_DISTINCT_SHARE_OF_NAMES * len(filled)
+    if are_repeated and len(texts) and texts.str.contains(_TITLE).all():
+        return "names"
+    styles = _classify_cells(texts)
     if styles.count("prose") >= _MIN_PROSE_SHARE * len(styles):
         return "prose"
     others: tuple[TextStyle, ...] = ("names", "lists", "codes")
@@ -52,7 +63,7 @@ def _classify_cells(texts: pl.Series) -> list[str]:
     n_words = count(_WORD)
     n_letters_in_words = texts.str.replace_all(_CODE, "").str.count_matches(_LETTER)
     is_list = count(_SEPARATOR) > _MIN_SEPARATORS_PER_WORD * n_words
-    is_code = 2 * n_letters_in_words < count(r"\S")
+    is_code = (2 * n_letters_in_words < count(r"\S")) | texts.str.contains(_CITATION)
     is_capitalised = count(_CAPITALISED_LONG_WORD) > _MIN_CAPITALISED_SHARE * count(_LONG_WORD)
     is_name = is_capitalised & (n_words <= _MAX_WORDS_IN_NAME)
     style = (

@@ -150,7 +150,7 @@ def _report_foreign_texts(
 
     n_foreign = rows_per_language.total()
     are_many = n_foreign >= max(1, _MIN_FOREIGN_SHARE * rows_per_text.total())
-    if are_many and infer_text_style(texts) == "prose":
+    if are_many and infer_text_style(rows_per_text.elements()) == "prose":
         commonest, _ = rows_per_language.most_common(1)[0]
         notice_class = NotEnglish if supported == {ENGLISH} else LanguageUnknown
         notify(notice_class(place, n_foreign, commonest))
