@@ -8,6 +8,7 @@ from nearshot.data.label_sets import NO_LABELS, LabelSetFormat
 from nearshot.data.lists import parse_bracketed_list, strip_write_in
 from nearshot.data.separators import (
     LABEL_SEPARATORS,
+    SHAREPOINT_SEPARATOR,
     LabelSplitter,
     find_compound_labels,
     find_possible_separator,
@@ -18,7 +19,7 @@ from nearshot.data.separators import (
 from nearshot.data.table import Table
 from nearshot.data.tick_boxes import find_marks
 from nearshot.errors import InputError
-from nearshot.notices import ColumnNotice, notify
+from nearshot.notices import ColumnNotice, Notice, notify
 from nearshot.wording import Option
 
 
@@ -53,6 +54,17 @@ class NothingSplit(ColumnNotice):
     )
 
 
+class NothingTicked(Notice):
+    """A notice that no row has a tick in any of the target's columns."""
+
+    source: str
+    columns: list[str]
+    says = (
+        "{source:prefix}no row has a tick in {columns:list}, so there is no label to learn. Mark "
+        "the labels that apply with 1 or yes."
+    )
+
+
 def infer_label_set_format(
     table: Table, columns: Sequence[str], separator: str | None, known: Collection[str] = ()
 ) -> LabelSetFormat:
@@ -65,7 +77,10 @@ def infer_label_set_format(
     if separator == "":
         raise InputError(Option("label_separator"), " cannot be empty.")
     if len(columns) > 1:
-        return LabelSetFormat("matrix", separator, tuple(columns), marks=find_marks(table, columns))
+        marks = find_marks(table, columns)
+        if any(no for no, _ in marks) and not any(yes for _, yes in marks):
+            notify(NothingTicked(table.source, list(columns)))
+        return LabelSetFormat("matrix", separator, tuple(columns), marks=marks)
     cells = {cell for name in columns for cell in format_cells(table.columns[name]) if cell}
     lists = {cell: items for cell in cells if (items := parse_bracketed_list(cell)) is not None}
     if cells and len(lists) == len(cells):
@@ -101,6 +116,8 @@ def _choose_separator(texts: Sequence[str], known: Collection[str]) -> str:
 
     Another sign than "|" or ";" must seem to join labels, and be in more of the cells than those.
     """
+    if infer_label_separator(texts, known) == SHAREPOINT_SEPARATOR:
+        return SHAREPOINT_SEPARATOR
     splitter = LabelSplitter(LABEL_SEPARATORS, known)
     usual_texts = {text for text in texts if len(splitter.split(text)) > 1}
     other_texts = [text for text in texts if text not in usual_texts]

@@ -77,9 +77,10 @@ class LabelSetFormat:
         """Return the texts at which a cell is split into labels."""
         if self.separator:
             return [self.separator]
-        # The spaces in " and " are part of it, but those in ", " may be left out.
+        # The spaces in " and " and " - " are part of it, but those in ", " may be left out.
         sign = self.joiner.strip()
-        return [*LABEL_SEPARATORS, sign if sign and not sign.isalpha() else self.joiner]
+        needs_spaces = not sign or sign.isalpha() or sign in "-–."
+        return [*LABEL_SEPARATORS, self.joiner if needs_spaces else sign]
 
     def to_text_format(self) -> "LabelSetFormat":
         """Return a format that writes a row's labels as one text, such as "a|b".

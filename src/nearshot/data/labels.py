@@ -8,6 +8,7 @@ import polars as pl
 from nearshot.data.cells import fold_case, fold_loosely, format_cell
 from nearshot.data.gaps import DATABASE_NULL
 from nearshot.data.lists import parse_bracketed_list
+from nearshot.data.placeholders import unlabelled_option
 from nearshot.data.table import Table
 from nearshot.notices import ColumnNotice, Notice, notify
 from nearshot.wording import Option
@@ -49,6 +50,17 @@ class ListsOfSeveral(ColumnNotice):
     )
 
 
+class ListIsNewClass(ColumnNotice):
+    """A notice that a list of several labels is one class, where the known classes are single."""
+
+    example: str
+    says = (
+        "{source:prefix}in column {column:quote}, a list such as {example:quote} counts as one new "
+        "class, since each row has one label here. For several, fit afresh with {option}."
+    )
+    option = Option("task", "multilabel", "a list for each row")
+
+
 class NullsUnlabelled(ColumnNotice):
     """A notice that rows whose label is a database dump's null count as unlabelled."""
 
@@ -61,9 +73,10 @@ class NullIsClass(ColumnNotice):
     """A notice that a label which looks like a missing value, such as NULL, counts as a class."""
 
     label: str
+    option: Option
     says = (
         "{source:prefix}in column {column:quote}, {label:quote} counts as a class. If those rows "
-        "are unlabelled, empty the cells."
+        "are unlabelled, pass {option}."
     )
 
 
@@ -82,7 +95,8 @@ def read_labels(table: Table, column: str, *, exact: bool, known: Sequence[str])
         labels = ["" if label == DATABASE_NULL else label for label in labels]
     lookalikes = _NULL_LOOKALIKES.intersection(labels)
     if lookalikes:
-        notify(NullIsClass(table.source, column, min(lookalikes)))
+        label = min(lookalikes)
+        notify(NullIsClass(table.source, column, label, unlabelled_option(label)))
     labels = _resolve_lists(labels, known, table.source, column)
     return labels if exact else merge_spellings(labels, known, table.source)
 
@@ -116,8 +130,12 @@ def _resolve_lists(labels: list[str], known: Sequence[str], source: str, column:
         notify(ListsOfSeveral(source, column))
         replacements = _unify_list_spellings(items_by_label, items_by_known_class)
     else:
-        n_empty = sum(items_by_label.get(label) == [] for label in labels)
-        notify(ListsOfOne(source, column, n_empty))
+        several = sorted(label for label, items in items_by_label.items() if len(items) > 1)
+        if several:
+            notify(ListIsNewClass(source, column, several[0]))
+        else:
+            n_empty = sum(items_by_label.get(label) == [] for label in labels)
+            notify(ListsOfOne(source, column, n_empty))
         replacements = {
             label: "".join(items) for label, items in items_by_label.items() if len(items) <= 1
         }

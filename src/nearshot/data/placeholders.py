@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearshot.data.cells import as_text, fold_case
+from nearshot.data.lists import parse_bracketed_list
 from nearshot.data.numbers import parse_number
 from nearshot.data.table import Table
 from nearshot.notices import Notice
@@ -47,16 +48,18 @@ def mask_placeholders(table: Table, column: str, values: Collection[str]) -> NDA
     """Return a mask of the cells of `column` that hold one of the `values`.
 
     Case and spacing are ignored, and so is the way in which a number is written: -1 matches -1.0.
+    A list of one item, such as ["TODO"], holds that item.
     """
     if not values:
         return np.zeros(len(table), dtype=bool)
     keys = {_comparison_key(value, ".") for value in values} | set(map(fold_case, values))
     texts = as_text(table.columns[column])
-    matches = [
-        text
-        for text in texts.drop_nulls().unique()
-        if fold_case(text) in keys or _comparison_key(text, table.decimal_mark or ".") in keys
-    ]
+    matches = []
+    for cell in texts.drop_nulls().unique():
+        items = parse_bracketed_list(cell) or ()
+        for text in (cell, *items) if len(items) == 1 else (cell,):
+            if fold_case(text) in keys or _comparison_key(text, table.decimal_mark or ".") in keys:
+                matches.append(cell)
     return texts.is_in(pl.Series(matches, dtype=pl.String).implode()).fill_null(False).to_numpy()
 
 

@@ -13,11 +13,16 @@ from nearshot.wording import Option
 LABEL_SEPARATORS = "|;"
 """The characters that separate the labels in a cell, unless the user names another."""
 
-_OTHER_SEPARATORS = ("\n", "\t", ",", "，", "、", "；", "#", "/", "+", "&", "^", "~", " and ", " ")
+SHAREPOINT_SEPARATOR = ";#"
+_SIGNS = ("\n", "\t", "<br>", ",", "，", "、", "；", "#", "+", "^", "~", "•", "·")
+_AMBIGUOUS_SIGNS = ("/", "&", " - ", " – ", ">", ":", "\\", ". ", " and ", "_", " ")
+"""These are as likely to join the words of one name, or a class and its subclass."""
+_OTHER_SEPARATORS = (*_SIGNS, *_AMBIGUOUS_SIGNS)
 """What else is looked for between labels, in this order."""
-_SEPARATORS_IN_NAMES = (",", "，", "、", "/", "+", "&", "and", "")
+_SEPARATORS_IN_NAMES = (",", "，", "、", "/", "+", "&", "-", "–", ">", ":", ".", "and", "_", "")
 """Those that an ordinary name may hold, without their spaces. The last is the space itself."""
 _NAMES_WITH_SIGNS = ("N/A", "C#", "F#", "C++")
+_PUNCTUATION = re.compile(r"[-–—>•·=*+~.:]+")
 _QUOTED = re.compile(r'"([^"]+)"')
 _MAX_PARTS_IN_NAME = 12
 
@@ -32,7 +37,8 @@ class LabelSplitter:
     """A splitter of cells at any of some `separators`, which keeps the names in `whole` in one."""
 
     def __init__(self, separators: Iterable[str], whole: Iterable[str] = ()) -> None:
-        patterns = (r"\s+" if text == " " else re.escape(text) for text in separators)
+        longest_first = sorted(separators, key=len, reverse=True)
+        patterns = (r"\s+" if text == " " else re.escape(text) for text in longest_first)
         self._pattern = re.compile(f"({'|'.join(patterns)})")
         names = list(filter(self._pattern.search, [*whole, *_NAMES_WITH_SIGNS]))
         self._exact_keys = set(map(fold_case, names))
@@ -71,7 +77,7 @@ def infer_label_separator(values: Collection[Any], known: Collection[Any] = ()) 
     """
     texts = [value for value in values if isinstance(value, str)]
     names = [name for name in known if isinstance(name, str)]
-    for separator in (*LABEL_SEPARATORS, *_OTHER_SEPARATORS):
+    for separator in (SHAREPOINT_SEPARATOR, *LABEL_SEPARATORS, *_OTHER_SEPARATORS):
         if any(separator in text for text in texts) and _joins_labels(separator, texts, names):
             return separator
     return None
@@ -87,6 +93,8 @@ def _joins_labels(separator: str, texts: Sequence[str], known: Sequence[str]) ->
         for labels in _split_all(texts, separator, [*known, *whole])
     ]
     compounds = [labels for labels in label_lists if len(labels) > 1]
+    if any(_PUNCTUATION.fullmatch(label) for labels in compounds for label in labels):
+        return False  # The real separator is that sign, with its spaces.
     label_lists += [[fold_case(name)] for name in known]
     counts = Counter(label for labels in label_lists for label in set(labels))
     if separator in LABEL_SEPARATORS:
@@ -94,7 +102,7 @@ def _joins_labels(separator: str, texts: Sequence[str], known: Sequence[str]) ->
         return 2 * n_joined > len(compounds)
     # In "Strongly agree" and "billing/late", a part recurs but always in the same place.
     free = find_free_options(label_lists)
-    if separator in (" ", " and ", "/", "&"):
+    if separator in _AMBIGUOUS_SIGNS:
         return 2 * sum(free.issuperset(labels) for labels in compounds) > len(compounds)
     n_joined = sum(
         all(counts[label] > 1 for label in labels) or len(free.intersection(labels)) > 1
@@ -153,6 +161,8 @@ def _find_inseparable_runs(
             return False
         if _opens_bracket("".join(run)) and not _opens_bracket(cell):
             return True
+        if run[-1][0].isupper() and _goes_on(part, before, after[run[-1]]):
+            return True
         are_words = not (run[-1].isdigit() or part.isdigit())
         return are_words and after[run[-1]] == {part} and before[part] == {run[-1]}
 
@@ -168,6 +178,17 @@ def _find_inseparable_runs(
             if len(run) > 1:
                 cells_by_run[tuple(run)].append(cell)
     return cells_by_run
+
+
+def _goes_on(part: str, before: Mapping[str, set[str]], alternatives: set[str]) -> bool:
+    """Return whether `part` ends a phrase that several names begin, as in "Yes, the food".
+
+    `alternatives` are all that ever follow that beginning, with "" for the end of a cell. `before`
+    has what precedes each part. Each alternative is in lower case, and follows nothing else.
+    """
+    return " " in part and all(
+        other[:1].islower() and len(before[other]) == 1 for other in alternatives
+    )
 
 
 def _opens_bracket(text: str) -> bool:
@@ -190,7 +211,7 @@ def find_joined_label(labels: Collection[Any], known: Collection[Any]) -> tuple[
     keys = set(map(fold_case, texts))
     for separator in (*LABEL_SEPARATORS, *_OTHER_SEPARATORS):
         splitter = LabelSplitter([separator])
-        quantifier = all if " " in separator else any
+        quantifier = all if " " in separator or separator in "_:>" else any
         for text in texts:
             parts = splitter.split(text) if separator in text and text not in known else []
             if len(parts) > 1 and quantifier(fold_case(part) in keys for part in parts):

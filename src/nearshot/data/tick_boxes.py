@@ -15,16 +15,19 @@ from nearshot.wording import quote
 
 _TICKED = (
     "1 1.0 1,0 true t yes y x checked selected ticked on present + ✓ ✔ ☑ ☒ ✅ √ "
-    "ja j oui sí si sim tak да 是 はい wahr vrai verdadero vero waar"
+    "ja j oui sí si sim tak да 是 はい wahr vrai verdadero vero waar "
+    "kyllä evet igen ano [x] included applies gewählt"
 )
 _NOT_TICKED = (
     "0 0.0 0,0 false f no n unchecked unselected unticked off absent - – — ☐ "
-    "nein nee nej nei non não nie нет 否 いいえ falsch faux falso onwaar"
+    "nein nee nej nei non não nie нет 否 いいえ falsch faux falso onwaar "
+    "ei hayır nem ne [] excluded"
 )
 KNOWN_MARKS = {
     **dict.fromkeys(_TICKED.split(), True),
     **dict.fromkeys(_NOT_TICKED.split(), False),
     **dict.fromkeys(("", "not checked", "not selected", "not ticked"), False),
+    **dict.fromkeys(("[ ]", "does not apply", "nicht gewählt"), False),
 }
 """Whether a label applies, for each usual text, in lower case, of the label's own column."""
 
@@ -34,6 +37,9 @@ _EMOJI_STYLE = "\ufe0f"
 """The invisible character that may follow a sign such as ✔ to draw it in colour."""
 _NEGATION = re.compile("(?:not|no|non|nicht|niet)[ -](.+)|un(.+)")
 """A text such as "not quoted", with what it denies in one of the groups."""
+_CODE_BEFORE_WORD = re.compile(r"^[01] ?[.)=:-] ?(?=[^\W\d])")
+"""The code that statistics programs put before a value's label, as in "1. Yes"."""
+_WRITE_IN_NAME = re.compile(r"\bother\b|specify", re.IGNORECASE)
 _MAX_CODE_DIGITS = 9
 
 Marks = tuple[str, str]
@@ -53,13 +59,20 @@ def interpret_marks(
     shared = _interpret_shared_marks(set().union(*keys_by_column))
     # The texts that may be a column's own word for ticked, such as its option's name.
     candidates = [{key for key in keys if shared.get(key, True)} for keys in keys_by_column]
-    has_one_each = _has_one_mark_each(candidates, keys_by_column)
+    boxes = [
+        index for index, name in enumerate(columns) if not _holds_write_ins(name, candidates[index])
+    ]
+    has_one_each = _has_one_mark_each(
+        [candidates[index] for index in boxes], [keys_by_column[index] for index in boxes]
+    )
 
     meanings = []
     for index, name in enumerate(columns):
         meaning = dict(shared)
         own_keys = candidates[index]
-        if len(own_keys) == 1:
+        if index not in boxes:
+            meaning |= dict.fromkeys(own_keys, True)
+        elif len(own_keys) == 1:
             (key,) = own_keys
             has_other_mark = bool(earlier and earlier[index][1])
             is_code = has_one_each and not (has_other_mark or _may_mean_missing(key))
@@ -75,7 +88,13 @@ def interpret_marks(
 
 def _fold_mark(text: str) -> str:
     """Return the key by which a cell is compared with the known marks."""
-    return fold_case(text.replace(_EMOJI_STYLE, ""))
+    return _CODE_BEFORE_WORD.sub("", fold_case(text.replace(_EMOJI_STYLE, "")))
+
+
+def _holds_write_ins(column: str, keys: Collection[str]) -> bool:
+    """Return whether a `column` such as "Other (please specify)" has typed answers among `keys`."""
+    typed = [key for key in keys if key not in KNOWN_MARKS and not _may_mean_missing(key)]
+    return bool(_WRITE_IN_NAME.search(column)) and any(len(key.split()) > 1 for key in typed)
 
 
 def _may_mean_missing(key: str) -> bool:
@@ -93,6 +112,10 @@ def _interpret_shared_marks(keys: Collection[str]) -> dict[str, bool]:
         negation = _NEGATION.fullmatch(key)
         if negation and (denied := negation[1] or negation[2]) in keys:
             meaning |= {denied: True, key: False}
+        elif key.startswith("no to: "):  # Some survey tools put this before the option's name.
+            meaning[key] = False
+    if set(keys) - {""} == {"-1", "0"}:  # Access writes true as -1.
+        meaning["-1"] = True
     meaning |= KNOWN_MARKS
     has_tick = any(meaning.get(key) for key in keys)
     return meaning | dict.fromkeys(_CROSSES, not has_tick)
@@ -156,7 +179,8 @@ def find_marks(
     A column that lacks one takes it from the other columns if those agree, or else from the
     `earlier` marks, which are the examples'.
     """
-    found = [_choose_marks(meaning) for meaning in interpret_marks(table, columns, earlier)]
+    meanings = interpret_marks(table, columns, earlier)
+    found = list(map(_choose_marks, columns, meanings))
     shared = []  # For not ticked and then ticked, the text on which the columns agree, or "".
     for texts in zip(*found, strict=True):
         spellings = sorted(filter(None, texts))
@@ -180,9 +204,14 @@ def find_marks(
     )
 
 
-def _choose_marks(meaning: Mapping[str, bool]) -> Marks:
-    """Return one text for not ticked and one for ticked, from the `meaning` of a column's texts."""
+def _choose_marks(column: str, meaning: Mapping[str, bool]) -> Marks:
+    """Return one text for not ticked and one for ticked, from the `meaning` of a column's texts.
+
+    Where the ticks are typed answers, a prediction gets the `column`'s name, and nobody's words.
+    """
     text_by_truth = {meaning[text]: text for text in sorted(meaning)}
+    if _holds_write_ins(column, [_fold_mark(text) for text in meaning if meaning[text]]):
+        text_by_truth[True] = column
     return text_by_truth.get(False, ""), text_by_truth.get(True, "")
 
 
