@@ -11,10 +11,11 @@ from nearshot import InContextClassifier
 from nearshot.cli.messages import format_message
 from nearshot.data.label_sets import LabelSet, to_label_set_array
 from nearshot.data.table import Table
-from nearshot.errors import InputError
+from nearshot.errors import InputError, NearshotNotice
 from nearshot.features.columns import ChoicesColumn
 from nearshot.features.kinds import KINDS, infer_column_kind
 from nearshot.notices import collect_notices
+from nearshot.workflows.label import open_job
 from nearshot.workflows.options import DataOptions
 from nearshot.workflows.reading import read_examples
 
@@ -54,7 +55,9 @@ def fill(nearshot, columns, *flags, name="rows.csv"):
     return {key: [row[key] for row in again.rows[n_rows:]] for key in columns}
 
 
-@pytest.mark.parametrize("joiner", ["#", "/", " / ", "+", ", ", "\n", " ", " & ", " and ", "、"])
+@pytest.mark.parametrize(
+    "joiner", [*"#/+\n 、_:", " / ", ", ", " & ", " and ", " - ", " > ", " • ", ";#", "<br>", ". "]
+)
 def test_any_separator_is_found_and_written_back(joiner):
     cells = [joiner.join(labels) for labels in SETS]
     y, form, said = read(cells, **SEVERAL)
@@ -211,7 +214,7 @@ def test_tick_boxes_are_filled_in_their_own_words_even_by_a_saved_model(nearshot
     assert [row[name] for name in columns] == [yes.format("bus"), no, no]
 
 
-@pytest.mark.parametrize(("yes", "no"), [("Ano", "Ne"), ("1", "2"), ("Maybe", "No"), ("-1", "0")])
+@pytest.mark.parametrize(("yes", "no"), [("Bai", "Ez"), ("1", "2"), ("Maybe", "No"), ("-1", "1")])
 def test_an_unknown_pair_is_refused(yes, no):
     with pytest.raises(InputError, match="could mean ticked or not"):
         read(tick_boxes(yes, no))
@@ -272,3 +275,89 @@ def test_short_text_is_not_taken_for_options(cells):
 def test_a_column_saved_without_typed_answers_reads_as_it_did():
     column = ChoicesColumn.model_validate({"name": "how", "separator": ";", "levels": ["Other"]})
     assert column.read(Table(pl.DataFrame({"how": ["Other: a friend"]}))).tolist() == [[0]]
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda labels: f"[{', '.join(labels)}]",
+        lambda labels: "{" + ",".join(labels) + "}",
+        lambda labels: repr(tuple(labels)),
+    ],
+)
+def test_lists_as_programs_print_them_are_lists(spell, nearshot):
+    cells = list(map(spell, SETS))
+    assert read(cells)[0] == SETS
+    assert list(map(json.loads, fill(nearshot, {"y": cells})["y"])) == SETS
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [
+        ["[0, 10)", "[10, 20)", "(5, 7)"],
+        ["[urgent]", "[late]"],
+        ["card_lost", "card_fee", "cash_fee", "card_limit"],
+        ["Billing - late", "Billing - wrong", "Delivery - late", "Delivery - wrong"],
+    ],
+)
+def test_names_with_brackets_or_signs_are_single_classes(classes):
+    y, _, said = read(classes)
+    assert y == classes
+    assert "separator" not in said
+
+
+def test_options_that_begin_alike_keep_their_commas():
+    options = {"bus": "Yes, by bus", "rail": "Yes, by rail", "tram": "Not at all"}
+    sets = [sorted(options[label] for label in labels) for labels in SETS]
+    assert read([", ".join(labels) for labels in sets], **SEVERAL)[0] == sets
+
+
+@pytest.mark.parametrize(
+    ("yes", "no"),
+    [("-1", "0"), ("1. Yes", "0. No"), ("[x]", "[ ]"), ("Kyllä", "Ei"), ("{}", "NO TO: {}")],
+)
+def test_more_marks_are_read_and_written_back(yes, no, nearshot):
+    names = ["bus", "rail", "tram"]
+    columns = {n: [(yes if n in labels else no).format(n) for labels in SETS] for n in names}
+    assert read(columns)[0] == SETS
+    assert fill(nearshot, columns) == columns
+
+
+def test_a_typed_answer_is_a_tick_that_is_never_copied_to_another_row(nearshot):
+    columns = {"Bus": ["Bus", None, None], "Other": [None, "on foot", "by sledge"]}
+    assert read(columns)[0] == [["Bus"], ["Other"], ["Other"]]
+    assert fill(nearshot, columns)["Other"] == ["", "Other", "Other"]
+
+
+def test_tick_boxes_with_no_tick_get_a_warning():
+    assert "no row has a tick" in read({"bus": ["No", None], "rail": ["No", "No"]})[2]
+
+
+@pytest.mark.parametrize("cell", ['["TODO"]', '{"value": "TODO"}'])
+def test_a_wrapped_value_can_mean_no_label(cell):
+    y, _, said = read(["bus", "rail", cell], unlabelled=("todo",))
+    assert y == ["bus", "rail"]
+    assert "(1 row)" in said
+
+
+def open_page(**options):
+    return open_job(Path("rows.csv"), Path("labels.sqlite"), DataOptions(target=("y",), **options))
+
+
+def test_the_page_warns_of_joined_labels_and_takes_the_remedy():
+    write({"y": ["#".join(labels) for labels in SETS]}, queries=[0])
+    with pytest.warns(NearshotNotice, match="looks like lists"), open_page():
+        pass
+    with open_page(label_separator="#") as (_, job):
+        assert list(job.store.classes) == ["bus", "rail", "tram"]
+
+
+def test_the_page_is_not_finished_by_placeholders_and_drops_their_class():
+    write({"y": ["bus", "rail", "?"]})
+    with pytest.raises(InputError, match="nothing to fill in"), open_page():
+        pass
+    write({"y": ["bus", "rail", "?"]}, queries=[0])
+    with open_page() as (_, job):
+        assert "?" in job.store.classes
+    with open_page(unlabelled=("?",)) as (_, job):
+        assert list(job.store.classes) == ["bus", "rail"]

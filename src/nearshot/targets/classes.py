@@ -184,6 +184,21 @@ class ClassNotation(LabelNotation):
         """Return `function(entry)`, since one row's label, `entry`, is a single class."""
         return function(entry)
 
+    def report_joined_labels(self, y: Array, name: str, known: Sequence[Any]) -> None:
+        """Warn if the classes in `y` look like lists of labels, such as "a|b", unless `known`."""
+        labels = np.unique(y).tolist()
+        separator = infer_label_separator(labels, known)
+        if not separator:
+            return
+        in_python = "a list for each row"
+        if separator in LABEL_SEPARATORS:
+            option = Option("task", "multilabel", in_python)
+        else:
+            option = separator_option(separator, in_python)
+        splitter = LabelSplitter([separator], map(format_cell, known))
+        example = max(labels, key=lambda label: len(splitter.split(label)))
+        notify(LooksLikeLists(name, example, option))
+
 
 class ClassCoder(LabelCoder):
     """A converter between class labels and the tensors that a learner regresses on.
@@ -214,7 +229,7 @@ class ClassCoder(LabelCoder):
         limits.CLASSES.check(len(labels), name, *remedy)
         if is_quantity:
             notify(hint)
-        _report_lists(labels.tolist(), name, coding.order)
+        cls.notation.report_joined_labels(labels, name, coding.order)
         return cls(labels)
 
     def with_values_added(self, y: Array) -> Self:
@@ -466,21 +481,3 @@ def class_baselines(*, standardised: bool, balanced: bool) -> dict[str, Baseline
         C=1 if standardised else 100, max_iter=1000, class_weight="balanced" if balanced else None
     )
     return {"logistic regression": logistic, "1-NN": KNeighborsClassifier(1)}
-
-
-def _report_lists(labels: list[Any], name: str, known: Sequence[Any]) -> None:
-    """Warn the user if classes of the target `name` look like lists of labels, such as "a|b".
-
-    The `known` classes are the ones that the user named.
-    """
-    separator = infer_label_separator(labels, known)
-    if not separator:
-        return
-    in_python = "a list for each row"
-    if separator in LABEL_SEPARATORS:
-        option = Option("task", "multilabel", in_python)
-    else:
-        option = separator_option(separator, in_python)
-    splitter = LabelSplitter([separator], map(format_cell, known))
-    example = max(labels, key=lambda label: len(splitter.split(label)))
-    notify(LooksLikeLists(name, example, option))

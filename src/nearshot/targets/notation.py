@@ -172,6 +172,12 @@ class Notation(ABC):
         """
         limits.CLASSES.check(n_classes, name)
 
+    def report_joined_labels(self, y: Array, name: str, known: Sequence[Any]) -> None:  # noqa: B027
+        """Warn if the values `y` of the target `name` look like lists, where a row has one label.
+
+        The `known` classes are those that the user named, and are no lists.
+        """
+
     def sort_classes(self, known: Sequence[Any], more: Collection[Any]) -> list[Any]:
         """Merge the classes `more` into the ordered list `known`, and return the whole list.
 

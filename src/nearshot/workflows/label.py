@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -28,6 +28,7 @@ from nearshot.workflows.random_rows import mask_drawn_rows
 from nearshot.workflows.reading import read_rows_to_label
 from nearshot.workflows.row_files import EXCERPT
 from nearshot.workflows.target_columns import DEFAULT_TARGET
+from nearshot.workflows.unlabelled import check_no_placeholder, select_matches
 
 _MAX_TARGET_LENGTH = 60
 """How many characters of the target's name go into the name of a file of labels."""
@@ -56,6 +57,8 @@ def open_job(
         _check_target(labelled, label_file)
         _check_classes(labelled, label_file)
         _check_label_domain(labelled)
+        if not (len(labelled.unlabelled_rows) or (label_file and label_file.has_labels)):
+            check_no_placeholder(labelled)
         pool = Pool(labelled.data.features, labelled.model_options)
         if pool.is_blank.all():
             raise InputError(
@@ -68,6 +71,7 @@ def open_job(
         # A folder's own time does not show when a file moved between its subfolders.
         modified_time = input_path.stat().st_mtime if input_path.is_file() else math.inf
         job = _build_job(label_file, labelled, pool, modified_time)
+        _remove_placeholder_classes(job, options.unlabelled)
         if label_path == default_label_path(input_path, options):
             suffix = _label_file_suffix(options)
             report_nearby_labels(_resolve_nameless(input_path), suffix, job.store)
@@ -136,9 +140,10 @@ def _with_saved_task(options: DataOptions, label_file: LabelFile) -> DataOptions
     Raise an `InputError` if the user's task differs from that of labels in the file.
     """
     saved_task = label_file.settings.get("task")
-    if label_file.has_labels and options.task not in (None, saved_task):
+    task = options.task or ("multilabel" if options.label_separator is not None else None)
+    if label_file.has_labels and task not in (None, saved_task):
         raise _other_labels_error(label_file)
-    return options if options.task else replace(options, task=saved_task)
+    return options if task else replace(options, task=saved_task)
 
 
 def _check_target(labelled: LabelledDataset, label_file: LabelFile | None) -> None:
@@ -233,6 +238,13 @@ def _build_job(
     )
     rows = InputRows(visible_cells, features, modified_time)
     return start_job(label_file, pool, rows, visible_cells, entries, labelled.target_name, codebook)
+
+
+def _remove_placeholder_classes(job: Job, unlabelled: Collection[str]) -> None:
+    """Remove any unused class that an earlier run made of a value which now means no label."""
+    unused = [name for name in job.store.classes if not job.store.class_counts()[name]]
+    for name in select_matches(unused, unlabelled):
+        job.class_editor.remove(name, into=None)
 
 
 def _build_input_entries(labelled: LabelledDataset) -> dict[int, Entry]:

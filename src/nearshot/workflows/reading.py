@@ -87,6 +87,8 @@ def read_rows_to_label(
     if not target_columns:
         raise no_target_error(data.cells)
     labelled = _build_labelled(data, target_columns, options, codebook, needs_labels=False)
+    notation = labelled.model_options.kind.notation
+    notation.report_joined_labels(labelled.y, quote(labelled.target_name), list(codebook))
     return labelled.without_blank_columns()
 
 

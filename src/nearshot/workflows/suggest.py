@@ -9,7 +9,6 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearshot.data.table import Origin
-from nearshot.errors import InputError
 from nearshot.evaluation.audit import Audit, Objection
 from nearshot.evaluation.sample import RandomExamples
 from nearshot.labelling.picks import AT_RANDOM, TO_LEARN
@@ -26,6 +25,7 @@ from nearshot.workflows.added_columns import (
 from nearshot.workflows.datasets import LabelledDataset
 from nearshot.workflows.options import DataOptions
 from nearshot.workflows.reading import read_rows_to_label
+from nearshot.workflows.unlabelled import nothing_to_label_error
 
 RANDOM_ROW_INTERVAL = 5
 """One row in this many is drawn at random, since the rest are too hard to measure accuracy on."""
@@ -108,7 +108,7 @@ def suggest_rows(
     else:
         rows, is_random = _pick_informative_and_random(pool, labelled, shuffled_rows, n)
     if not len(rows):
-        raise InputError(f"{cells.message_prefix}no row is left to label.")
+        raise nothing_to_label_error(labelled)
     if len(rows) < n:
         notify(FewerRowsLeft(len(rows)))
 

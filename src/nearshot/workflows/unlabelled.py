@@ -54,14 +54,14 @@ def check_not_classes(
 
     That is a saved model, or the option that named the classes.
     """
-    clashes = _select_matches(list(map(format_cell, classes)), values)
+    clashes = select_matches(list(map(format_cell, classes)), values)
     if clashes:
         problem = f" names {format_list(clashes)}, which is a class of "
         remedy = ". Fit again with it." if isinstance(owner, Path) else ". Drop it from one."
         raise InputError(Option("unlabelled"), problem, owner, remedy)
 
 
-def _select_matches(texts: Sequence[str], values: Collection[str]) -> list[str]:
+def select_matches(texts: Sequence[str], values: Collection[str]) -> list[str]:
     """Return the `texts` that are one of the `values`, however their case or digits are written."""
     table = Table(pl.DataFrame({"text": texts}, schema={"text": pl.String}))
     return list(compress(texts, mask_placeholders(table, "text", values)))
@@ -70,7 +70,8 @@ def _select_matches(texts: Sequence[str], values: Collection[str]) -> list[str]:
 def report_unlabelled(table: Table, target_columns: Sequence[str], values: Sequence[str]) -> None:
     """Tell the user how many rows hold one of the `values` that they said mean no label."""
     if values:
-        masks = [mask_placeholders(table, name, values) for name in target_columns]
+        labels = extract_labels(table, target_columns, unlabelled=())
+        masks = [mask_placeholders(labels, name, values) for name in target_columns]
         notify(CountedAsUnlabelled(table.source, values, int(np.any(masks, axis=0).sum())))
 
 
@@ -107,7 +108,7 @@ def _find_plain_placeholder(
     value = find_placeholder(counts + Counter(known_texts))
     if value is None and "-1" in counts and set(known_texts) == {"0", "1"}:
         return "-1"  # It would belong with 0 and 1, but the known classes are just those.
-    return None if value is None or _select_matches(known_texts, [value]) else value
+    return None if value is None or select_matches(known_texts, [value]) else value
 
 
 def nothing_to_answer_error(labelled: LabelledDataset) -> InputError:
@@ -135,6 +136,16 @@ def check_no_placeholder(labelled: LabelledDataset) -> None:
             unlabelled_option(value),
             ".",
         )
+
+
+def nothing_to_label_error(labelled: LabelledDataset) -> InputError:
+    """Return the error for a dataset that has no row left to suggest."""
+    cells = labelled.data.cells
+    problem = f"{cells.message_prefix}no row is left to label."
+    if len(labelled.unlabelled_rows):
+        return InputError(problem)
+    option = _suggest_option(cells, labelled.target_columns, labelled.model_options.unlabelled)
+    return InputError(problem, " If some value means that a row has none yet, pass ", option, ".")
 
 
 def report_nothing_filled(
