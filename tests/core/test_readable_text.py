@@ -38,7 +38,7 @@ MARKUP = [
     f'<span style="DISPLAY: none">Big sale</span><p class=MsoNormal>{ESCAPED}<o:p></o:p></p>',
     f"<!-- Describe the fault below. -->\n{MESSAGE}",
     f"<ac:layout><p>{ESCAPED}</p></ac:layout>",
-    f"<jats:sec><jats:p>{ESCAPED}</jats:p></jats:sec>",
+    f"<jats:title>Abstract</jats:title><jats:sec><jats:p>{ESCAPED}</jats:p></jats:sec>",
     f"<ac:rich-text-body><p>{ESCAPED}</p></ac:rich-text-body>",
     f"{{color:#172b4d}}{MESSAGE}{{color}}\n\n{{quote}}{EARLIER}{{quote}}",
     f"[quote=Help Desk]{EARLIER}[/quote]\n[b]{MESSAGE}[/b]",

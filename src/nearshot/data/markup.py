@@ -286,6 +286,7 @@ def _open_element(element: "LexborNode", style: _Style, page: _Page) -> _Style |
         tag in _UNSEEN
         or "hidden" in attributes
         or "preheader" in marks
+        or (tag == "jats:title" and element.text().strip().lower() == "abstract")
         or _HIDING_STYLE.search(css)
     ):
         return None
