@@ -121,6 +121,12 @@ def test_a_table_keeps_its_columns_beside_a_remark():
     assert used_columns(model) == {"a", "b", "remark"}
 
 
+def test_a_few_columns_that_show_no_sign_go_even_beside_an_unproven_text():
+    # Each ward has each label equally often, and the labels have nothing to do with the texts.
+    table = pd.DataFrame({"text": TEXTS[:40], "ward": list("AABB") * 10})
+    assert used_columns(fit(table, np.array(["x", "y"] * 20), n=40)) == {"text"}
+
+
 def test_a_column_that_the_user_asks_for_is_used():
     model = fit(add_unrelated(TEXTS), keep=["age"], columns={"ward": "category"})
     assert used_columns(model) == {"text", "age", "ward"}

@@ -37,6 +37,9 @@ _SIGNIFICANT = 0.05
 _FALSE_DISCOVERY_RATE = 0.3
 """It is high, since losing a useful column costs more than keeping a useless one."""
 _MIN_USEFUL_SHARE_IN_TABLE = 1 / 3
+_NO_SIGN = 0.5
+_MAX_FEW_COLUMNS = 10
+"""So few columns with a p-value over `_NO_SIGN` go, even beside an unproven text."""
 _MAX_NARROW_FEATURES = 12
 _MAX_ROWS = 1000
 _MAX_OPERATIONS = 2e10
@@ -206,6 +209,9 @@ def _find_unrelated_side_columns(
     p_values = {name: tests.test_columns([name]) for name in names}
     overall_p_value = 2 * min(min(p_values.values()) * len(names), tests.test_columns(names))
     if text_p_value <= _SIGNIFICANT < overall_p_value:
+        return names
+    show_no_sign = overall_p_value > max(_NO_SIGN, text_p_value)
+    if show_no_sign and len(names) <= _MAX_FEW_COLUMNS:
         return names
     useful = _select_discoveries(p_values)
     unproven = [name for name in names if name not in useful]
