@@ -211,6 +211,8 @@ def test_text_with_nothing_to_remove_is_left_alone(cell):
             f"Can you deal with it?\n\n{HEADERS.replace('RE:', 'FW:')}\n\n{MESSAGE}",
             f"Can you deal with it?\n\nFW: Order 12\n\n{MESSAGE}",
         ),
+        (f"Card Blocked\n\n{ATTRIBUTION}\n> {EARLIER}", f"Card Blocked\n\n{EARLIER}"),
+        (f"Case 12 opened twice\n\n{ATTRIBUTION}\n> {EARLIER}", "Case 12 opened twice"),
         (f"> {MESSAGE}", MESSAGE),
         (f"{ATTRIBUTION}\n> {MESSAGE}\n>\n> {ATTRIBUTION}\n>> {EARLIER}", MESSAGE),
         (f"Sent from my iPad\n\n{ATTRIBUTION}\n> {MESSAGE}", MESSAGE),

@@ -9,7 +9,7 @@ from typing import Final
 
 from nearshot.data.markup import strip_markup
 from nearshot.data.replies import drop_raw_headers, restore_line_breaks, split_thread
-from nearshot.data.signatures import is_only_frame, strip_signature
+from nearshot.data.signatures import is_full_name, is_only_frame, strip_signature
 
 READABLE_TEXT_VERSION: Final = 1
 MAY_NEED_CLEANING = (
@@ -33,8 +33,9 @@ _POINTER = re.compile(
 """Words by which a short note says that the real message is the one that it quotes."""
 _NOTIFICATION = re.compile(
     r"(?:you have (?:received )?)?(?:an? )?new (?:message|comment|reply|ticket|e-?mail|response)"
-    r"(?: (?:from|by|on) .{1,60}|[.:!]?)"
-    r"|(?:ticket|case|request) #?[\w-]*\d[\w-]*(?: (?:was |has been )?(?:created|opened).{0,40})?",
+    r"(?: from(?-i: [A-Z]\S{0,30}){1,3}|[.:!]?)"
+    r"|(?:ticket|case|request) #?[A-Z-]{0,9}\d++"
+    r"(?: (?:was |has been )?(?:created|opened)(?: (?:by|via)(?: \S++){1,2})?)?",
     re.IGNORECASE,
 )
 """A line that a helpdesk puts above the message that it passes on."""
@@ -85,4 +86,4 @@ def _stands_alone(note: str) -> bool:
     n_words = len(note.split())
     if n_words > _MAX_POINTER_WORDS:
         return True
-    return bool(note.strip(" \t.-_")) and not _POINTER.search(note)
+    return bool(note.strip(" \t.-_")) and not (_POINTER.search(note) or is_full_name(note))

@@ -112,9 +112,15 @@ def is_only_frame(lines: list[str]) -> bool:
     filled = [line for line in lines if line.strip() and not _matches(_SALUTATION, line)]
     if not filled:
         return True
-    words = filled[0].split()
-    is_full_name = 2 <= len(words) <= _MAX_FULL_NAME_WORDS and all(map(str.istitle, words))
-    return is_full_name and _is_name(filled[0]) and not any(map(_is_sentence, filled))
+    has_contact = any(_CONTACT.search(line[:_MAX_LINE_LENGTH]) for line in filled)
+    return is_full_name(filled[0]) and has_contact and not any(map(_is_sentence, filled))
+
+
+def is_full_name(text: str) -> bool:
+    """Return whether a text is two or three capitalised words, as a name or a headline may be."""
+    words = text.split()
+    is_short = 2 <= len(words) <= _MAX_FULL_NAME_WORDS
+    return is_short and all(map(str.istitle, words)) and _is_name(text)
 
 
 def _matches(pattern: re.Pattern[str], line: str) -> bool:
@@ -166,8 +172,8 @@ def _starts_signature(block: list[str], follows_blank: bool) -> bool:
         return is_signed and not is_list and not any(map(_is_sentence, block))
 
     # With no closing, it takes a full name, some way to reach that person, and nothing else.
-    is_full_name = _starts_with_name(block) and " " in first
-    return follows_blank and is_full_name and has_contact and not any(map(_is_sentence, block))
+    is_named = _starts_with_name(block) and " " in first
+    return follows_blank and is_named and has_contact and not any(map(_is_sentence, block))
 
 
 def _starts_with_name(lines: list[str]) -> bool:
