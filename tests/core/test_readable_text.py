@@ -213,6 +213,7 @@ def test_text_with_nothing_to_remove_is_left_alone(cell):
         ),
         (f"Card Blocked\n\n{ATTRIBUTION}\n> {EARLIER}", f"Card Blocked\n\n{EARLIER}"),
         (f"Case 12 opened twice\n\n{ATTRIBUTION}\n> {EARLIER}", "Case 12 opened twice"),
+        (f"@shop\n> {MESSAGE}", f"@shop\n\n{MESSAGE}"),
         (f"> {MESSAGE}", MESSAGE),
         (f"{ATTRIBUTION}\n> {MESSAGE}\n>\n> {ATTRIBUTION}\n>> {EARLIER}", MESSAGE),
         (f"Sent from my iPad\n\n{ATTRIBUTION}\n> {MESSAGE}", MESSAGE),

@@ -86,4 +86,5 @@ def _stands_alone(note: str) -> bool:
     n_words = len(note.split())
     if n_words > _MAX_POINTER_WORDS:
         return True
-    return bool(note.strip(" \t.-_")) and not (_POINTER.search(note) or is_full_name(note))
+    has_words = any(word.strip(".-_") and not word.startswith("@") for word in note.split())
+    return has_words and not (_POINTER.search(note) or is_full_name(note))
