@@ -117,8 +117,8 @@ def to_json_lines(frame: pl.DataFrame, origin: Origin) -> list[bytes]:
     frame = encode_binary_columns(frame)
     if pl.Object not in frame.dtypes and pl.Decimal not in frame.dtypes:
         return nest_structs(frame, origin.paths).write_ndjson().encode().splitlines()
-    rows = frame.with_columns(pl.selectors.float().fill_nan(None)).to_dicts()
+    rows = frame.with_columns(pl.selectors.float().fill_nan(None)).iter_rows(named=True)
     if origin.paths:
         paths = locate_columns(frame.columns, origin.paths)
-        rows = [nest_row(row, paths) for row in rows]
+        rows = (nest_row(row, paths) for row in rows)
     return [to_json_text(row).encode(errors="backslashreplace") for row in rows]
