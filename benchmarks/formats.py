@@ -16,9 +16,10 @@ _ABSTRACT = "The guests were asked about their stay, and their answers were writ
 
 # The first pass loads the libraries. The least of the later ones is the least disturbed.
 _MEASURE = """
-import os, sys, time, warnings
+import gc, os, sys, time, warnings
 from pathlib import Path
 import polars as pl
+from nearshot.cli.app import _ALLOCATIONS_BETWEEN_COLLECTIONS
 from nearshot.data import child_process
 from nearshot.files.catalogue import read_chunks, write_table
 from nearshot.files.folders import read_folder
@@ -32,6 +33,7 @@ def copy_table():
     write_table([cells.with_columns(prediction=pl.lit("food"))], output, origin=table.origin)
     return len(table)
 
+gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
 warnings.simplefilter("ignore")
 path, output = map(Path, sys.argv[1:])
 seconds = []
