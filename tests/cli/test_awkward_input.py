@@ -1,13 +1,10 @@
 """Labels, spellings and interruptions, through the command line."""
 
 import json
-import signal
 import socket
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -107,30 +104,26 @@ def test_runs_that_share_the_cache_lose_nothing():
     assert [vector[0] for vector in found.values()] == list(range(30)) * 4
 
 
-def size(path):
-    with suppress(FileNotFoundError):
-        return path.stat().st_size
-
-
 @pytest.fixture
 def _long_job():
     Path("few.csv").write_text("x,label\n1,a\n2,a\n8,b\n9,b\n")
     Path("many.csv").write_text("x\n" + "1.5\n" * 3_000_000)
 
 
-@pytest.mark.usefixtures("_long_job")
 def test_ctrl_c_leaves_no_traceback_and_no_part_of_a_file():
+    Path("few.csv").write_text("x,label\n1,a\n2,a\n8,b\n9,b\n3,\n")
     Path("out.csv").write_text("old")
-    child = subprocess.Popen(
-        [*COMMAND, "-o", "out.csv"],
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    # The draft exists too briefly to be seen from outside, so the signal comes as it is synced.
+    program = (
+        "import os, signal; from nearshot.cli.app import main;"
+        "signal.signal(signal.SIGINT, signal.default_int_handler);"
+        "os.fsync = lambda _: signal.raise_signal(signal.SIGINT); main()"
     )
-    while child.poll() is None and not any(map(size, Path().glob(".out.csv.*"))):
-        time.sleep(0.05)
-    child.send_signal(signal.SIGINT)
-    assert (child.communicate()[1], child.returncode) == ("nearshot: interrupted.\n", 130)
+    line = ["predict", "few.csv", "--target", "label", "--quiet", "-o", "out.csv"]
+    child = subprocess.run(
+        [sys.executable, "-c", program, *line], capture_output=True, text=True, check=False
+    )
+    assert (child.stderr, child.returncode) == ("nearshot: interrupted.\n", 130)
     assert (Path("out.csv").read_text(), list(Path().glob(".*"))) == ("old", [])
 
 
