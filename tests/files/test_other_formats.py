@@ -97,6 +97,12 @@ def test_records_may_lie_deep_in_a_reply():
     assert read_rows(reply, "a.json") == [(1,), (2,)]
 
 
+def test_a_lone_record_is_not_replaced_by_a_list_inside_it():
+    record = '{"text": "Cold soup", "meta": {"tags": [{"a": 1}, {"a": 2}]}}'
+    (row,) = read_rows(record, "a.json", expected=["text"])
+    assert row[0] == "Cold soup"
+
+
 def test_a_key_with_a_dot_stays_apart_from_a_nested_field():
     record = '{"a.b": 1, "a.c": 2, "a": {"b": 3}}\n'
     table = read_table(save(record, "a.jsonl"))

@@ -7,7 +7,7 @@ object, and the other layouts that pandas writes are read too.
 import codecs
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, BinaryIO
 
 import polars as pl
@@ -49,7 +49,7 @@ def read(request: Request) -> Iterator[Table]:
                 lines = read_filled_lines(io.StringIO(text), request.source)
                 text = "\n".join(line for _, line in lines)
             document = parse_json(text, request.source)
-            rows = _extract_rows(document)
+            rows = _extract_rows(document, request.expected_columns)
         except InputError:  # It is a `ValueError` too, but has its message already.
             raise
         except ValueError as error:
@@ -63,13 +63,14 @@ def read(request: Request) -> Iterator[Table]:
     return build_tables(enumerate(rows, 1), paths, request, unit="record")
 
 
-def _extract_rows(document: Any) -> list[Row]:
+def _extract_rows(document: Any, expected_columns: Collection[str]) -> list[Row]:
     """Return the table in a parsed JSON `document` as one dict for each row, or [] if it has none.
 
     The table may be a list of objects, alone or inside objects, a dict of columns, or pandas'
     "split", "index" or "columns" layout. An object with several lists of objects gives the one
     called "data", or else []. Any other object is a single row. Raise `ValueError` if lists that
-    should line up have different lengths.
+    should line up have different lengths. An object that has one of the `expected_columns` is not
+    searched for a list deep inside it.
     """
     # [{"a": 1}, {"a": 2}]
     if not isinstance(document, dict):
@@ -85,7 +86,7 @@ def _extract_rows(document: Any) -> list[Row]:
 
     # {"took": 3, "hits": {"total": 2, "hits": [{"a": 1}, {"a": 2}]}}
     inner_lists = _find_inner_row_lists(document)
-    if len(inner_lists) == 1:
+    if len(inner_lists) == 1 and document.keys().isdisjoint(expected_columns):
         return inner_lists[0]
 
     # {"columns": ["a"], "data": [[1], [2]]}, which is pandas' "split" layout.
