@@ -17,7 +17,7 @@ from nearshot.features.kinds import KINDS, infer_column_kind
 from nearshot.notices import collect_notices
 from nearshot.workflows.label import open_job
 from nearshot.workflows.options import DataOptions
-from nearshot.workflows.reading import read_examples
+from nearshot.workflows.reading import read_examples, read_like_examples
 
 SETS = [["bus"], ["rail"], ["tram"], ["bus", "rail"], ["rail", "tram"], ["bus", "rail", "tram"]]
 SEVERAL = {"task": "multilabel"}
@@ -361,3 +361,38 @@ def test_the_page_is_not_finished_by_placeholders_and_drops_their_class():
         assert "?" in job.store.classes
     with open_page(unlabelled=("?",)) as (_, job):
         assert list(job.store.classes) == ["bus", "rail"]
+
+
+@pytest.mark.parametrize(
+    "names", [["#bus", "#rail", "#tram"], ["BUS#FARE", "BUS#SEAT", "TRAM#FARE"]]
+)
+def test_a_sign_in_every_word_is_part_of_the_names(names, nearshot):
+    name_of = dict(zip(["bus", "rail", "tram"], names, strict=True))
+    sets = [[name_of[label] for label in labels] for labels in SETS]
+    cells = list(map(" ".join, sets))
+    assert read(cells, **SEVERAL)[0] == sets
+    assert fill(nearshot, {"y": cells}, "--task", "multilabel")["y"] == cells
+
+
+def test_none_among_printed_lists_is_no_label():
+    assert read(["[bus, rail]", "[bus]", "(none)"])[0] == [["bus", "rail"], ["bus"], []]
+
+
+def test_a_later_file_of_printed_lists_may_have_one_label_a_row():
+    options = DataOptions(target=("y",))
+    examples = read_examples(write({"y": ["[bus, rail]", "[bus]"]}), options)
+    later = read_like_examples(write({"y": ["[rail]", "{bus}"]}, "later.csv"), options, examples)
+    assert later.y.tolist() == [{"rail"}, {"bus"}]
+
+
+def test_minus_one_is_no_tick_where_the_examples_have_another():
+    options = DataOptions(target=("bus", "rail", "tram"))
+    examples = read_examples(write(tick_boxes("1", "0")), options)
+    later = write({name: ["-1", "0"] for name in options.target}, "later.csv")
+    with pytest.raises(InputError, match="could mean ticked or not"):
+        read_like_examples(later, options, examples)
+
+
+def test_the_word_for_not_ticked_is_written_even_if_it_means_no_label(nearshot):
+    columns = tick_boxes("Checked", "Unchecked")
+    assert fill(nearshot, columns, "--unlabelled", "Unchecked") == columns

@@ -14,7 +14,12 @@ from numpy.typing import NDArray
 from nearshot.data.cells import fold_case, format_cells, to_json_text
 from nearshot.data.gaps import DATABASE_NULL
 from nearshot.data.labels import merge_spellings
-from nearshot.data.lists import has_write_ins, parse_bracketed_list, strip_write_in
+from nearshot.data.lists import (
+    has_write_ins,
+    parse_bracketed_list,
+    parse_printed_list,
+    strip_write_in,
+)
 from nearshot.data.separators import LABEL_SEPARATORS, LabelSplitter
 from nearshot.data.table import Table
 from nearshot.data.tick_boxes import Marks, read_ticks
@@ -162,6 +167,10 @@ def read_label_sets(
     cells = ["" if cell == DATABASE_NULL else cell for cell in format_cells(table.columns[column])]
     splitter = LabelSplitter(form.separators, [*known, *(form.compound_labels or ())])
     labels_by_cell = {cell: _split_labels(cell, splitter) for cell in set(cells)}
+    if form.shape == "json":  # The examples were lists, so [a] is one too, and no label's name.
+        for cell, labels in labels_by_cell.items():
+            if labels == [cell] and cell not in known:
+                labels_by_cell[cell] = parse_printed_list(cell) or labels
     labels_by_cell = _merge_write_ins(labels_by_cell, Counter(cells), known, table.source, column)
 
     # Spellings are merged over the whole column, and the labels then dealt back to their rows.

@@ -54,6 +54,9 @@ _ANY_SEPARATOR = re.compile("[;|,]")
 """Any one of the usual separators, as in "Email; Phone"."""
 _ONE_OR_TWO_OPTIONS = re.compile("[1-9](,[1-9])?")
 """One digit, or two with a comma between them: "2" or "1,3"."""
+IN_BRACKETS = r"^(?:\[[^\[\]]*\]|\{[^{}]*\}|\([^()]*\))$"
+"""A pattern, for Python and Polars, for a text in one pair of brackets of any shape."""
+_PRINTED_ITEM = re.compile(r""""[^"]*"|'[^']*'|[^,\s][^,]*""")
 _COMMA_BETWEEN_DIGITS = re.compile(r"\d,\d")
 """What may be a decimal comma: "2,5" in "12,50"."""
 _OPTION_NUMBER = re.compile("[1-9][0-9]?")
@@ -81,6 +84,16 @@ def parse_bracketed_list(text: str) -> list[str] | None:
         return None  # [urgent] is somebody's own label.
     unquoted = (_unquote(item).strip() for item in items if item not in _NULL_ITEMS)
     return list(filter(None, unquoted))
+
+
+def parse_printed_list(text: str) -> list[str] | None:
+    """Return the items of a list as Java, Postgres or Python prints it, or None for other text.
+
+    Those are [a, b], {a,b} and ('a', 'b'). Only a whole column can show that [a] is such a list.
+    """
+    if not re.fullmatch(IN_BRACKETS, text):
+        return None
+    return [item.strip().strip(_QUOTES) for item in _PRINTED_ITEM.findall(text[1:-1])]
 
 
 def _unquote(item: str) -> str:

@@ -87,6 +87,8 @@ def _joins_labels(separator: str, texts: Sequence[str], known: Sequence[str]) ->
     """Return whether most of the `texts` that hold `separator` are several labels joined by it."""
     if separator == " " and are_spaced_codes(set(texts) - set(known)):
         return True
+    if _is_in_every_word(separator, texts):
+        return False
     whole = find_compound_labels(texts, separator, known, is_named=False)
     label_lists = [
         [fold_case(strip_write_in(label)) for label in labels]
@@ -109,6 +111,12 @@ def _joins_labels(separator: str, texts: Sequence[str], known: Sequence[str]) ->
         for labels in compounds
     )
     return 2 * n_joined > len(compounds)
+
+
+def _is_in_every_word(sign: str, texts: Sequence[str]) -> bool:
+    """Return whether spaces part names that each hold `sign`, as in "#bus #tram" or "A#B C#D"."""
+    words = [word for text in texts for word in text.split()]
+    return len(words) > len(texts) and all(sign in word.removesuffix(sign) for word in words)
 
 
 def _split_all(texts: Iterable[str], separator: str, whole: Iterable[str]) -> list[list[str]]:

@@ -1,6 +1,5 @@
 """Reducing a target's cells to the labels that they hold, before any kind of target reads them."""
 
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -8,15 +7,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearshot.data.cells import as_text, build_text_column, to_json_text
+from nearshot.data.cells import as_text, build_text_column, fold_case, to_json_text
 from nearshot.data.label_objects import OBJECT_START, holds_object, unwrap_label
-from nearshot.data.lists import parse_bracketed_list
+from nearshot.data.label_sets import NO_LABELS
+from nearshot.data.lists import IN_BRACKETS, parse_bracketed_list, parse_printed_list
 from nearshot.data.placeholders import mask_placeholders
 from nearshot.data.table import Table
 from nearshot.errors import InputError
-
-_IN_BRACKETS = r"^(?:\[[^\[\]]*\]|\{[^{}]*\}|\([^()]*\))$"
-_BARE_ITEM = re.compile(r""""[^"]*"|'[^']*'|[^,\s][^,]*""")
 
 
 def extract_labels(table: Table, columns: Sequence[str], unlabelled: Collection[str]) -> Table:
@@ -27,7 +24,7 @@ def extract_labels(table: Table, columns: Sequence[str], unlabelled: Collection[
     """
     for name in columns:
         table = _with_column(table, _unwrap_objects(table, name))
-        table = _with_column(table, _quote_bare_lists(table.columns[name]))
+        table = _with_column(table, _printed_lists_to_json(table.columns[name]))
         is_placeholder = mask_placeholders(table, name, unlabelled)
         if is_placeholder.any():
             column = table.columns[name]
@@ -58,25 +55,24 @@ def _with_column(table: Table, column: pl.Series) -> Table:
     return replace(table, cells=table.frame.with_columns(column))
 
 
-def _quote_bare_lists(column: pl.Series) -> pl.Series:
-    """Return a column with JSON lists in place of those that Java, Postgres or Python print.
+def _printed_lists_to_json(column: pl.Series) -> pl.Series:
+    """Return a column with JSON lists in place of printed ones, such as [a, b] or {a,b}.
 
-    Those are [a, b], {a,b} and ('a', 'b'). The column is returned as it is unless most of its
-    different cells are in brackets, and one of them lists several words.
+    The column is returned as it is unless most of its different cells are in brackets, and one of
+    them lists several words.
     """
     if column.dtype != pl.String:
         return column
     texts = column.drop_nulls().unique()
-    bracketed = texts.filter(texts.str.contains(_IN_BRACKETS))
+    bracketed = texts.filter(texts.str.contains(IN_BRACKETS))
     if 2 * len(bracketed) <= len(texts):
         return column
     items_by_text = {
-        text: [item.strip().strip("\"'") for item in _BARE_ITEM.findall(text[1:-1])]
+        text: parse_printed_list(text) or []
         for text in bracketed
-        if parse_bracketed_list(text) is None
+        if parse_bracketed_list(text) is None and fold_case(text) != NO_LABELS
     }
-    lists_words = (len(items) > 1 and items[0][:1].isalpha() for items in items_by_text.values())
-    if not any(lists_words):
+    if not any(len(items) > 1 and items[0][:1].isalpha() for items in items_by_text.values()):
         return column
     return column.replace({text: to_json_text(items) for text, items in items_by_text.items()})
 

@@ -56,7 +56,10 @@ def interpret_marks(
     """
     texts_by_column = [set(format_cells(table.columns[name])) for name in columns]
     keys_by_column = [set(map(_fold_mark, texts)) for texts in texts_by_column]
-    shared = _interpret_shared_marks(set().union(*keys_by_column))
+    all_keys = set().union(*keys_by_column)
+    shared = _interpret_shared_marks(all_keys)
+    if not earlier and all_keys - {""} == {"-1", "0"}:  # Access writes true as -1.
+        shared["-1"] = True
     # The texts that may be a column's own word for ticked, such as its option's name.
     candidates = [{key for key in keys if shared.get(key, True)} for keys in keys_by_column]
     boxes = [
@@ -114,8 +117,6 @@ def _interpret_shared_marks(keys: Collection[str]) -> dict[str, bool]:
             meaning |= {denied: True, key: False}
         elif key.startswith("no to: "):  # Some survey tools put this before the option's name.
             meaning[key] = False
-    if set(keys) - {""} == {"-1", "0"}:  # Access writes true as -1.
-        meaning["-1"] = True
     meaning |= KNOWN_MARKS
     has_tick = any(meaning.get(key) for key in keys)
     return meaning | dict.fromkeys(_CROSSES, not has_tick)

@@ -221,6 +221,10 @@ class TargetFiller:
                 target_columns, marks, memberships.T, strict=True
             )
         ]
+        # The word for not ticked is missing from `marks` if the user said that it means no label.
+        for index, (no, _) in enumerate(find_marks(table, target_columns)):
+            if no and columns[index].dtype == pl.String:
+                columns[index] = columns[index].fill_null(no)
         return [column.scatter(np.flatnonzero(~has_value), None) for column in columns]
 
 
