@@ -21,7 +21,7 @@ _XLSX_CELL_TAG = re.compile(
 """The opening tag of a cell with content, such as <c r="B7">. The groups are "B" and "7"."""
 _XLSX_STRING_COUNT = re.compile(rb"""uniqueCount\s*=\s*["'](\d+)""")
 """The number of shared strings that an xlsx file declares."""
-ODS_TABLE_NAMESPACE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_ODS_TABLE_NAMESPACE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 _SPARSE_CELLS_PER_FILLED = 100
 """A sheet with more cells than this for each filled one is held to the limit on empty cells."""
@@ -46,6 +46,8 @@ class Extent:
     """How many cells have content."""
     merged_cells: list[MergedCell] = field(default_factory=list)
     """The cells that span several rows. They are collected for ods files only."""
+    formulas: list[tuple[int, int, str]] = field(default_factory=list)
+    """The line and the column, from 1, and the text of each formula, for ods files only."""
 
     def check_limits(self, source: str, sheet: str) -> None:
         """Raise `InputError` if a sheet's used range is too large, or is large and nearly empty.
@@ -100,8 +102,8 @@ def measure_xlsx_sheet(package: Package, sheet: str) -> Extent:
 def measure_ods_sheets(archive: ZipFile) -> dict[str, Extent]:
     """Return the size of every sheet in an ods (OpenDocument) file, by the sheet's name.
 
-    Each `Extent` holds the last row and column with content, the number of filled cells, and the
-    cells that are merged over several rows.
+    Each `Extent` holds the last row and column with content, the number of filled cells, the
+    cells that are merged over several rows, and the formulas.
     """
     extents = {}
     extent = Extent()
@@ -109,11 +111,11 @@ def measure_ods_sheets(archive: ZipFile) -> dict[str, Extent]:
     with archive.open("content.xml") as file:
         # An element is reported when it ends, so a sheet comes after all its rows.
         for _, element in ElementTree.iterparse(file):
-            if element.tag == ODS_TABLE_NAMESPACE + "table-row":
+            if element.tag == _ODS_TABLE_NAMESPACE + "table-row":
                 line += _add_ods_row(element, line, extent)
                 element.clear()
-            elif element.tag == ODS_TABLE_NAMESPACE + "table":
-                extents[element.get(ODS_TABLE_NAMESPACE + "name", "")] = extent
+            elif element.tag == _ODS_TABLE_NAMESPACE + "table":
+                extents[element.get(_ODS_TABLE_NAMESPACE + "name", "")] = extent
                 extent = Extent()
                 line = 1
     return extents
@@ -125,13 +127,16 @@ def _add_ods_row(row: ElementTree.Element, line: int, extent: Extent) -> int:
     `line` is the row's number, from 1. One element may stand for a run of identical rows, so return
     how many rows it stands for.
     """
-    n_rows = read_ods_count(row, "number-rows-repeated")
+    n_rows = _read_ods_count(row, "number-rows-repeated")
     column = 0
     for cell in row:
-        n_columns = read_ods_count(cell, "number-columns-repeated")
-        n_rows_spanned = read_ods_count(cell, "number-rows-spanned")
+        n_columns = _read_ods_count(cell, "number-columns-repeated")
+        n_rows_spanned = _read_ods_count(cell, "number-rows-spanned")
         if n_rows_spanned > 1:
             extent.merged_cells.append(MergedCell(line, line + n_rows_spanned - 1, column))
+        formula = cell.get(_ODS_TABLE_NAMESPACE + "formula")
+        if formula:
+            extent.formulas.append((line, column + 1, formula))
         column += n_columns
         has_content = len(cell) > 0 or any(
             "value" in attribute or "formula" in attribute for attribute in cell.attrib
@@ -143,9 +148,9 @@ def _add_ods_row(row: ElementTree.Element, line: int, extent: Extent) -> int:
     return n_rows
 
 
-def read_ods_count(element: ElementTree.Element, attribute: str) -> int:
+def _read_ods_count(element: ElementTree.Element, attribute: str) -> int:
     """Return the count in an `attribute` of an ods file's XML `element`, or 1 if it is absent.
 
     An example of such an attribute is "number-rows-repeated".
     """
-    return int(element.get(ODS_TABLE_NAMESPACE + attribute, 1))
+    return int(element.get(_ODS_TABLE_NAMESPACE + attribute, 1))

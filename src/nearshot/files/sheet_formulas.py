@@ -9,12 +9,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
-from xml.etree import ElementTree
-from zipfile import ZipFile
 
 from nearshot.data.cells import fold_case
 from nearshot.files.grid import Record
-from nearshot.files.sheet_extents import ODS_TABLE_NAMESPACE, read_ods_count
 from nearshot.files.xlsx.addresses import MAX_LINES, Area
 from nearshot.files.xlsx.package import Package
 
@@ -154,32 +151,13 @@ def list_xlsx_formulas(package: Package, sheet: str) -> Iterator[tuple[int, int,
         yield line, column, own_name.sub("", text)
 
 
-def list_ods_formulas(archive: ZipFile, sheet: str) -> Iterator[tuple[int, int, str]]:
-    """Yield the line, the column and the text of each formula in a sheet of an ods file.
-
-    The addresses in the text are spelled as in xlsx.
-    """
-    formulas = []
-    line = 1
-    with archive.open("content.xml") as file:
-        # An element is reported when it ends, so a sheet comes after all its rows.
-        for _, element in ElementTree.iterparse(file):
-            if element.tag == ODS_TABLE_NAMESPACE + "table-row":
-                formulas += [(line, *found) for found in _list_row_formulas(element)]
-                line += read_ods_count(element, "number-rows-repeated")
-                element.clear()
-            elif element.tag == ODS_TABLE_NAMESPACE + "table":
-                if element.get(ODS_TABLE_NAMESPACE + "name") == sheet:
-                    yield from formulas
-                    return
-                formulas, line = [], 1
-
-
-def _list_row_formulas(row: ElementTree.Element) -> Iterator[tuple[int, str]]:
-    """Yield the column and the text of each formula in a `row` of an ods sheet."""
-    column = 1
-    for cell in row:
-        text = cell.get(ODS_TABLE_NAMESPACE + "formula")
-        if text:
-            yield column, _ODS_REFERENCE.sub(lambda match: (match[1] or "").replace(".", ""), text)
-        column += read_ods_count(cell, "number-columns-repeated")
+def respell_ods_formulas(
+    formulas: Iterable[tuple[int, int, str]],
+) -> Iterator[tuple[int, int, str]]:
+    """Yield the line, the column and the text of an ods sheet's formulas, with xlsx's addresses."""
+    for line, column, text in formulas:
+        yield (
+            line,
+            column,
+            _ODS_REFERENCE.sub(lambda match: (match[1] or "").replace(".", ""), text),
+        )

@@ -34,7 +34,7 @@ from nearshot.files.sheet_extents import (
     measure_ods_sheets,
     measure_xlsx_sheet,
 )
-from nearshot.files.sheet_formulas import SheetFormulas, list_ods_formulas, list_xlsx_formulas
+from nearshot.files.sheet_formulas import SheetFormulas, list_xlsx_formulas, respell_ods_formulas
 from nearshot.files.xlsx.package import Package
 from nearshot.notices import Notice, notify
 from nearshot.wording import Option, quote, suggest_choice
@@ -231,7 +231,6 @@ class _Workbook:
     def __init__(self, request: Request, stack: ExitStack) -> None:
         self._request = request
         self._xlsx: Package | None = None
-        self._ods: ZipFile | None = None
         self._ods_extents: dict[str, Extent] = {}
 
         # All is read through one handle, in case a program saves the file anew meanwhile.
@@ -257,7 +256,6 @@ class _Workbook:
         if "content.xml" in members:
             if b"encryption-data" in archive.read("META-INF/manifest.xml"):
                 raise self._password_error()
-            self._ods = archive
             self._ods_extents = measure_ods_sheets(archive)
         elif "xl/workbook.bin" not in members:  # An xlsb file has no XML to measure.
             self._xlsx = package
@@ -341,7 +339,8 @@ class _Workbook:
         Raise `InputError` if it is a sheet of an xlsx file and is too large.
         """
         totals_lines = {}
-        formulas = SheetFormulas(list_ods_formulas(self._ods, name) if self._ods else ())
+        ods_extent = self._ods_extents.get(name, Extent())
+        formulas = SheetFormulas(respell_ods_formulas(ods_extent.formulas))
         if self._xlsx is not None:
             measure_xlsx_sheet(self._xlsx, name).check_limits(self._request.source, name)
             totals_lines = self._xlsx.find_totals_lines(name)
@@ -351,8 +350,8 @@ class _Workbook:
             MergedCell(first_line=top + 1, last_line=bottom + 1, column=left)
             for (top, left), (bottom, _) in sheet.merged_cell_ranges or ()
         ]
-        if not merged_cells and name in self._ods_extents:  # calamine gives none for an ods file.
-            merged_cells = self._ods_extents[name].merged_cells
+        if not merged_cells:  # calamine gives none for an ods file.
+            merged_cells = ods_extent.merged_cells
         rows = sheet.to_python(skip_empty_area=False)
         return _Sheet(name, rows, merged_cells, totals_lines, formulas)
 
