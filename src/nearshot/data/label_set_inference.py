@@ -116,7 +116,8 @@ def _choose_separator(texts: Sequence[str], known: Collection[str]) -> str:
 
     Another sign than "|" or ";" must seem to join labels, and be in more of the cells than those.
     """
-    if infer_label_separator(texts, known) == SHAREPOINT_SEPARATOR:
+    has_sharepoint_sign = any(SHAREPOINT_SEPARATOR in text for text in texts)
+    if has_sharepoint_sign and infer_label_separator(texts, known) == SHAREPOINT_SEPARATOR:
         return SHAREPOINT_SEPARATOR
     splitter = LabelSplitter(LABEL_SEPARATORS, known)
     usual_texts = {text for text in texts if len(splitter.split(text)) > 1}

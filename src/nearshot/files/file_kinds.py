@@ -1,6 +1,5 @@
 """The kinds of file that are each one row: images and texts."""
 
-import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,7 +17,6 @@ from nearshot.files.text_files import START_LENGTH, NotUnicode, TextFile
 from nearshot.notices import Notice, collect_notices, notify
 
 _MAX_BYTES_PER_CHARACTER = 4
-_REFERENCE_START = re.compile(r"(?m)^\ufeff?(?:TY  - |PMID- |PT [A-Z]\s)")
 
 
 class TextsNotUnicode(Notice):
@@ -101,7 +99,8 @@ def _load_texts(paths: Sequence[Path], source: str) -> dict[Path, str]:
             except (InputError, OSError):
                 continue
             limits.CELL_LENGTH.check(len(text), path, "Split it or move it.")
-            if find_dialect(text[:START_LENGTH]) and len(_REFERENCE_START.findall(text)) > 1:
+            dialect = find_dialect(text[:START_LENGTH])
+            if dialect and len(dialect.signature.findall(text)) > 1:
                 raise InputError(
                     f"{path} holds many references, but each file of a folder is one row. Pass the "
                     "file itself, or join such files into one."

@@ -51,7 +51,7 @@ class Dialect:
 
     name: str
     signature: re.Pattern[str]
-    """A pattern that is found near the start of such a file."""
+    """A pattern for the start of a reference, by which such a file is recognised."""
     make_parser: Callable[[str], LineParser]
     """A function that is given the start of a file, and returns a parser for its lines."""
     first_tag: str | None

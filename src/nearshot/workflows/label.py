@@ -242,9 +242,9 @@ def _build_job(
 
 def _remove_placeholder_classes(job: Job, unlabelled: Collection[str]) -> None:
     """Remove any unused class that an earlier run made of a value which now means no label."""
-    unused = [name for name in job.store.classes if not job.store.class_counts()[name]]
-    for name in select_matches(unused, unlabelled):
-        job.class_editor.remove(name, into=None)
+    for name in select_matches(list(job.store.classes), unlabelled):
+        if not job.store.class_counts()[name]:
+            job.class_editor.remove(name, into=None)
 
 
 def _build_input_entries(labelled: LabelledDataset) -> dict[int, Entry]:

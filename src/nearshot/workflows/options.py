@@ -77,11 +77,22 @@ class DataOptions:
         return _ESCAPES.get(self.label_separator, self.label_separator)
 
     @property
+    def columns_with_kinds(self) -> list[str]:
+        """Return the name in each NAME=KIND of `column`."""
+        return [setting.rpartition("=")[0] for setting in self.column]
+
+    @property
     def named_columns(self) -> list[str]:
         """Return the name of every column that these options mention."""
-        with_kinds = [setting.rpartition("=")[0] for setting in self.column]
         groups = [self.group] if self.group else []
-        return [*self.target, *self.use, *self.ignore, *self.keep, *with_kinds, *groups]
+        return [
+            *self.target,
+            *self.use,
+            *self.ignore,
+            *self.keep,
+            *self.columns_with_kinds,
+            *groups,
+        ]
 
     @property
     def input_files(self) -> list[Path | None]:

@@ -30,6 +30,7 @@ from nearshot.workflows.path_columns import PathColumn, choose_image_column, cho
 from nearshot.workflows.row_files import EXCERPT, PATH, RowFiles
 from nearshot.workflows.target_columns import DEFAULT_TARGET
 
+_FILE_SUFFIXES = [suffix for kind in FILE_KINDS for suffix in kind.suffixes]
 _EXCERPT_CHARACTERS = 1000
 """Enough to label most texts by, and far less than a spreadsheet's cell can hold."""
 
@@ -122,7 +123,7 @@ def _choose_files(
             return None
         if len(usable) > 1:  # A sole column of image names must not pass for the text.
             kinds = [TEXTS]
-    names = [*options.keep, *(setting.rpartition("=")[0] for setting in options.column)]
+    names = [*options.keep, *options.columns_with_kinds]
     declared = list(filter(None, map(table.find_column, names)))
     remarks = _find_remarks(table, options, [name for name in usable if name not in declared])
     usable = [name for name in usable if name not in remarks]
@@ -130,12 +131,13 @@ def _choose_files(
 
 
 def _find_remarks(table: Table, options: DataOptions, names: Sequence[str]) -> list[str]:
-    """Return those of the columns `names` that most unlabelled rows leave blank, as they do notes.
+    """Return those of the columns `names` that most unlabelled rows leave blank, such as notes.
 
-    A row that an earlier run answered counts as unlabelled.
+    A row that an earlier run answered counts as unlabelled. The result is [] unless some column
+    names files.
     """
     targets = list(filter(None, map(table.find_column, options.target or (DEFAULT_TARGET,))))
-    file_names = find_name_columns(table, [*IMAGES.suffixes, *TEXTS.suffixes])
+    file_names = find_name_columns(table, _FILE_SUFFIXES)
     if not (targets and file_names):
         return []
     to_answer = blank_rows(table, targets) | mask_stand_ins(table, targets, options.unlabelled)
@@ -168,7 +170,7 @@ def _choose_text_column(table: Table, options: DataOptions) -> str | None:
     if table.width == 1 or TEXTS.column in usable:
         return None
     if not (options.use and len(usable) == 1):
-        file_names = find_name_columns(table, [*IMAGES.suffixes, *TEXTS.suffixes])
+        file_names = find_name_columns(table, _FILE_SUFFIXES)
         candidates = table.drop([*(set(table.columns) - set(usable)), *file_names])
         usable = [column.name for column in infer_text_columns(candidates, ColumnOverrides())]
     if len(usable) > 1:
