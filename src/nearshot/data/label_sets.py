@@ -84,7 +84,7 @@ class LabelSetFormat:
             return [self.separator]
         # The spaces in " and " and " - " are part of it, but those in ", " may be left out.
         sign = self.joiner.strip()
-        needs_spaces = not sign or sign.isalpha() or sign in "-–."
+        needs_spaces = not sign or sign.isalpha() or sign in ("-", "–", ".")
         return [*LABEL_SEPARATORS, self.joiner if needs_spaces else sign]
 
     def to_text_format(self) -> "LabelSetFormat":

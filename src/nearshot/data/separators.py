@@ -169,7 +169,7 @@ def _find_inseparable_runs(
             return False
         if _opens_bracket("".join(run)) and not _opens_bracket(cell):
             return True
-        if run[-1][0].isupper() and _goes_on(part, before, after[run[-1]]):
+        if run[-1][0].isupper() and _completes_phrase(part, before, after[run[-1]]):
             return True
         are_words = not (run[-1].isdigit() or part.isdigit())
         return are_words and after[run[-1]] == {part} and before[part] == {run[-1]}
@@ -188,7 +188,7 @@ def _find_inseparable_runs(
     return cells_by_run
 
 
-def _goes_on(part: str, before: Mapping[str, set[str]], alternatives: set[str]) -> bool:
+def _completes_phrase(part: str, before: Mapping[str, set[str]], alternatives: set[str]) -> bool:
     """Return whether `part` ends a phrase that several names begin, as in "Yes, the food".
 
     `alternatives` are all that ever follow that beginning, with "" for the end of a cell. `before`
@@ -219,7 +219,8 @@ def find_joined_label(labels: Collection[Any], known: Collection[Any]) -> tuple[
     keys = set(map(fold_case, texts))
     for separator in (*LABEL_SEPARATORS, *_OTHER_SEPARATORS):
         splitter = LabelSplitter([separator])
-        quantifier = all if " " in separator or separator in "_:>" else any
+        is_usual_in_names = " " in separator or separator in ("_", ":", ">")
+        quantifier = all if is_usual_in_names else any
         for text in texts:
             parts = splitter.split(text) if separator in text and text not in known else []
             if len(parts) > 1 and quantifier(fold_case(part) in keys for part in parts):

@@ -38,7 +38,7 @@ _MAX_DATE_SERIAL = 80_000
 """A day in 2119, as spreadsheets count."""
 _MAX_UNSUSPICIOUS_LEVELS = 10
 """With more categories than this, most of them rare, a column may be figures that went unread."""
-_MAX_CLEANED = 2000
+_MAX_SPELLINGS_TO_CLEAN = 2000
 _MAX_FIGURE_LENGTH = 60
 _MAX_LETTERS_PER_DIGIT = 3
 _WORDS_IN_SENTENCE = 5
@@ -139,7 +139,8 @@ def _infer_kind_from_text(
     texts = as_text(column).drop_nulls()
     spellings = texts.unique().to_list()
     # So many spellings are text however they are wrapped, and cleaning them all takes time.
-    messages = texts if len(spellings) > _MAX_CLEANED else as_readable_text(texts).drop_nulls()
+    has_many_spellings = len(spellings) > _MAX_SPELLINGS_TO_CLEAN
+    messages = texts if has_many_spellings else as_readable_text(texts).drop_nulls()
     # Numbers in a categorical column are codes, or it would not have been made one.
     is_categorical = column.dtype in (pl.Categorical, pl.Enum)
     are_bare_numbers = not texts.cast(pl.Float64, strict=False).has_nulls()

@@ -26,10 +26,11 @@ _NOT_WESTERN = re.compile(rb"[\x80-\xff]{4,}|(?<=[a-z])[\x88\x8a\x8e\x9f\xd5]")
 commonest accents and its apostrophe, which would be capitals in the middle of a word."""
 
 # A NUL in the first line is a sign of UTF-16 before decoding, and of a binary file after it.
-# Further down, it is only a stray character.
+# Further down, or in what is otherwise plain UTF-8, it is only a stray character.
 _NUL_IN_FIRST_LINE_OF_BYTES = re.compile(rb"[^\r\n\0]*+[\r\n]?\0")
 _NUL_IN_FIRST_LINE_OF_TEXT = re.compile(r"[^\r\n\0]*+\0")
 _NOT_TEXT = re.compile("[\x01-\x08\x0e-\x19\ufffd]")
+"""A control code that no text has, or the sign for bytes that could not be decoded."""
 
 
 class NotUnicode(Notice):

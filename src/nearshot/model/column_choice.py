@@ -37,9 +37,10 @@ _SIGNIFICANT = 0.05
 _FALSE_DISCOVERY_RATE = 0.3
 """It is high, since losing a useful column costs more than keeping a useless one."""
 _MIN_USEFUL_SHARE_IN_TABLE = 1 / 3
-_NO_SIGN = 0.5
-_MAX_FEW_COLUMNS = 10
-"""So few columns with a p-value over `_NO_SIGN` go, even beside an unproven text."""
+_NO_SIGN_P_VALUE = 0.5
+"""Side columns whose joint p-value is over this show no sign at all of predicting the labels."""
+_MAX_COLUMNS_DROPPED_WITHOUT_SIGN = 10
+"""More side columns than this are probably a real table, and stay even if they show no sign."""
 _MAX_NARROW_FEATURES = 12
 _MAX_ROWS = 1000
 _MAX_OPERATIONS = 2e10
@@ -204,14 +205,15 @@ def _find_unrelated_side_columns(
     Where the text clearly predicts the labels, as `text_p_value` says, they are first tested as a
     whole, for one strong column or many weak ones, and then each by itself. But the text may be a
     mere remark in a table, whose columns matter only together, or too faintly for a test. Such a
-    table loses only the columns that are too wide to learn from its examples.
+    table loses only the columns that are too wide to learn from its examples. A few columns that
+    look less useful than even an unproven text, and show no sign at all, are all left out.
     """
     p_values = {name: tests.test_columns([name]) for name in names}
     overall_p_value = 2 * min(min(p_values.values()) * len(names), tests.test_columns(names))
     if text_p_value <= _SIGNIFICANT < overall_p_value:
         return names
-    show_no_sign = overall_p_value > max(_NO_SIGN, text_p_value)
-    if show_no_sign and len(names) <= _MAX_FEW_COLUMNS:
+    show_no_sign = overall_p_value > max(_NO_SIGN_P_VALUE, text_p_value)
+    if show_no_sign and len(names) <= _MAX_COLUMNS_DROPPED_WITHOUT_SIGN:
         return names
     useful = _select_discoveries(p_values)
     unproven = [name for name in names if name not in useful]

@@ -49,6 +49,7 @@ class SheetChanges:
             raise NotEditableError("the output has other rows")
         output_names = _match_names(list(layout.columns), frames[0].columns)
         new_names = _place_columns(layout, output_names, frames[0].columns, first_free_column)
+        # A dropped column that keeps its title counts as not renamed, so formulas can name it.
         output_names |= {
             name: name
             for name, column in layout.columns.items()
