@@ -66,7 +66,7 @@ def test_joined_exports_are_read_in_chunks(text):
     assert [chunk.frame[COLUMNS].rows() for chunk in chunks] == [ROWS] * 3
 
 
-@pytest.mark.parametrize(("first", "second"), permutations(["zotero", "pubmed", "wos"], 2))
+@pytest.mark.parametrize(("first", "second"), list(permutations(["zotero", "pubmed", "wos"], 2)))
 def test_exports_in_two_formats_are_not_joined_in_silence(first, second):
     with pytest.raises(NearshotError, match="joins references in the formats of"):
         read(f"{EXPORTS[first]}\n\ufeff{EXPORTS[second]}", "a.txt")
