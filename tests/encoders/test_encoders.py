@@ -34,7 +34,7 @@ class ByteEncoder(TextEncoder):
         return None
 
     @classmethod
-    def can_run(cls, name, files, reading):
+    def can_run(cls, name, files, reading, device):
         return files.weights == "bytes.npy"
 
     def tokenize(self, texts):

@@ -40,8 +40,8 @@ def test_minilm_alone_is_enough_to_go_on(offline_with, encoder):
     offline_with("fast")
     with pytest.warns(NearshotNotice, match=f"Going on without {E5_NAME}. It cannot be downloaded"):
         model = InContextClassifier(encoder=encoder).fit(EXAMPLES.text, EXAMPLES.label)
-    fast = InContextClassifier(encoder="fast").fit(EXAMPLES.text, EXAMPLES.label)
-    assert_equal(model.predict_proba(["Where is it?"]), fast.predict_proba(["Where is it?"]))
+    alone = InContextClassifier(encoder="all-MiniLM-L6-v2").fit(EXAMPLES.text, EXAMPLES.label)
+    assert_equal(model.predict_proba(["Where is it?"]), alone.predict_proba(["Where is it?"]))
 
 
 def test_an_encoder_that_was_named_is_never_left_out(offline_with):

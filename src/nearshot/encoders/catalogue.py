@@ -18,12 +18,14 @@ from nearshot.encoders.encoder import LOADING_LOCK, Encoder, Reading
 from nearshot.encoders.hub import Manifest, ModelFiles, find_in_hub_cache, locate_model
 from nearshot.encoders.image import ImageEncoder
 from nearshot.encoders.instructed import InstructedEncoder
+from nearshot.encoders.minilm import MiniLmEncoder
 from nearshot.encoders.onnx_text import OnnxTextEncoder
 from nearshot.encoders.pipeline import Pipeline
 from nearshot.encoders.sentence_transformer import SentenceTransformerEncoder
 from nearshot.encoders.text import TextEncoder
 
 ENCODERS: list[type[Encoder]] = [
+    MiniLmEncoder,
     OnnxTextEncoder,
     BertTextEncoder,
     SentenceTransformerEncoder,
@@ -103,7 +105,7 @@ def find_encoder(
     stamp = _stamp_folder(name)
     with LOADING_LOCK:
         files = _locate_files(kind, name, commit, stamp)
-        choice = _choose_class(kind, name, files, reading, stamp)
+        choice = _choose_class(kind, name, files, reading, device, stamp)
         return _load_encoder(choice, name, files, device, stamp)
 
 
@@ -185,16 +187,23 @@ def _locate_files(kind: str, name: str, commit: str | None, _stamp: _FolderStamp
 
 @lru_cache(maxsize=32)
 def _choose_class(
-    kind: str, name: str, files: ModelFiles, reading: Reading | None, _stamp: _FolderStamp
+    kind: str,
+    name: str,
+    files: ModelFiles,
+    reading: Reading | None,
+    device: str,
+    _stamp: _FolderStamp,
 ) -> _Choice:
-    """Return the first encoder class of this `kind` that can run the model in `files`.
+    """Return the first encoder class of this `kind` that can run `files` on `device`.
 
     The result also has the pipeline (pooling, dense layers and so on) to build it with. `name` is
     the model's full name. `reading` holds a fitted model's encoding settings, or is None for a new
     fit. `_stamp` serves only to expire the memoised result when a local folder's files change.
     """
     encoder_class = next(
-        candidate for candidate in _classes_of_kind(kind) if candidate.can_run(name, files, reading)
+        candidate
+        for candidate in _classes_of_kind(kind)
+        if candidate.can_run(name, files, reading, device)
     )
     return _Choice(encoder_class, encoder_class.pipeline_for(name, files, reading))
 

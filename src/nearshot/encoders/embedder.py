@@ -20,6 +20,8 @@ EncoderKey = tuple[str, Reading]
 VectorsByEncoder = dict[EncoderKey, dict[str, Vector]]
 """Vectors by their encoder's key, and then by content: a text, or an image's digest."""
 
+INT8_SUFFIX = ":int8"
+"""What follows an encoder's name or folder, to have it run in int8."""
 _SHORT_TEXT_CHARACTERS = 1000
 _CENTRE_DECIMALS = 6
 
@@ -58,6 +60,11 @@ class EncoderIdentity(Settings):
         The key leaves out the name, so it is the same for a copy of the encoder in another folder.
         """
         return self.fingerprint, self.reading
+
+    @property
+    def option_value(self) -> str:
+        """Return the value of the option `encoder` that chooses this model in this precision."""
+        return self.name + INT8_SUFFIX if self.reading.precision == "int8" else self.name
 
 
 class Embedder:
@@ -208,8 +215,10 @@ def _can_reproduce(encoder: Encoder, reading: Reading) -> bool:
     """Return whether `encoder` can follow `reading`, a fitted model's encoding settings.
 
     The steps after the network (pooling, dense layers and so on) and the widths of the vector's
-    parts are compared. If `reading` records no such steps, any encoder passes.
+    parts are compared. If `reading` records no such steps, any encoder of its precision passes.
     """
+    if reading.precision not in encoder.precisions:
+        return False
     if reading.pipeline is None:
         return True
     # The widths reveal a truncation that sentence-transformers would apply, whatever was recorded.

@@ -20,6 +20,8 @@ from nearshot.progress import progress_bar
 
 EncoderKind = Literal["text", "image", "instructed"]
 """What an encoder does: embed texts, embed images, or ask a model which class fits a text."""
+Precision = Literal["float32", "int8"]
+"""The type of number in which a network multiplies by its weights."""
 Vector = NDArray[np.float32]
 """One vector, or an array of vectors along its last axis."""
 IndexedVectors = Generator[tuple[int, Vector], None, None]
@@ -55,6 +57,8 @@ class Reading(SavedSettings):
 
     With 0, a text is read as it is.
     """
+    precision: Precision = "float32"
+    """With "int8", the network is quicker, and its vectors are near those in float32."""
     uses_library_defaults: bool = Field(default=False, exclude=True)
     """Whether a text model is left to sentence-transformers, with the model's default prompt.
 
@@ -62,7 +66,7 @@ class Reading(SavedSettings):
     never given, is not affected. This field is not written to cache keys or to files.
     """
 
-    sparse_fields = ("scales_logits", "readable_text")
+    sparse_fields = ("scales_logits", "readable_text", "precision")
 
     def clean(self, text: str) -> str:
         """Return what the network is given of a cell: its readable text, or else all of it."""
@@ -109,6 +113,8 @@ class Encoder:
     kind: ClassVar[EncoderKind]
     short_names: ClassVar[Mapping[str, str]] = {}
     """The full name on the hub that each alias, such as "auto", stands for."""
+    precisions: ClassVar[tuple[Precision, ...]] = ("float32",)
+    """The values of `Reading.precision` that the class can follow."""
     reading = Reading()
     """The encoding settings for a new fit. A fitted model passes those that it was fitted with."""
 
@@ -127,12 +133,12 @@ class Encoder:
         raise NotImplementedError
 
     @classmethod
-    def can_run(cls, name: str, files: ModelFiles, reading: Reading | None) -> bool:
+    def can_run(cls, name: str, files: ModelFiles, reading: Reading | None, device: str) -> bool:
         """Return whether this class can run the model in `files`. By default it accepts any.
 
         `name` is the model's name. `reading` holds the encoding settings (prefix, pooling and so
         on) that were saved with a fitted model, which the class must be able to follow. It is None
-        for a new fit.
+        for a new fit. `device` is the PyTorch device that was asked for.
         """
         return True
 

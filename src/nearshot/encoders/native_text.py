@@ -3,14 +3,14 @@
 Tokenizing, pooling and dense layers are done here, and a subclass supplies only the network.
 """
 
+import threading
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearshot.encoders.encoder import LOADING_LOCK, Reading, Vector, scale_to_unit_length
+from nearshot.encoders.encoder import Precision, Reading, Vector, scale_to_unit_length
 from nearshot.encoders.hub import ModelFiles, model_load_error, reporting_load_errors
 from nearshot.encoders.pipeline import Dense, Pipeline, transformer_folder
 from nearshot.encoders.text import TextEncoder
@@ -55,10 +55,10 @@ def is_supported_natively(pipeline: Pipeline, folder: Path) -> bool:
 class NativeTextEncoder(TextEncoder):
     """A text encoder that tokenizes and pools without sentence-transformers, in NumPy.
 
-    `name` is the model's full name, `files` says where it lies, and `device` is the PyTorch device
-    for its network. `pipeline` holds the steps after the network: pooling, dense layers and so on.
-    The tokenizer and the dense layers are loaded at once, and the network on first use. A subclass
-    implements `can_run`, `_find_state_width` and `_load_network`.
+    `name` is the model's full name, `files` says where it lies, and `device` is only recorded,
+    since the network runs on the CPU. `pipeline` holds the steps after it: pooling, dense layers
+    and so on. The tokenizer and the dense layers are loaded at once, and the network on first use.
+    A subclass implements `can_run`, `_find_state_width` and `_load_network`.
     """
 
     def __init__(self, name: str, files: ModelFiles, device: str, pipeline: Pipeline) -> None:
@@ -66,6 +66,8 @@ class NativeTextEncoder(TextEncoder):
         from tokenizers import Tokenizer
 
         super().__init__(name, files, device, pipeline)
+        self._networks: dict[Precision, Network] = {}
+        self._loading_lock = threading.Lock()
         self._network_folder = transformer_folder(files.folder)
         with reporting_load_errors(name):
             self._tokenizer = Tokenizer.from_file(str(self._network_folder / "tokenizer.json"))
@@ -107,9 +109,7 @@ class NativeTextEncoder(TextEncoder):
         max_tokens = self.window_size(reading)
         if token_ids.shape[1] > max_tokens:
             token_ids = np.hstack([token_ids[:, : max_tokens - 1], token_ids[:, -1:]])
-        with LOADING_LOCK:
-            network = self._network
-        states = network(token_ids)
+        states = self._find_network(reading.precision)(token_ids)
         return self._apply_pipeline(states, reading), states
 
     def _apply_pipeline(self, states: Vector, reading: Reading) -> Vector:
@@ -131,24 +131,26 @@ class NativeTextEncoder(TextEncoder):
             embeddings = scale_to_unit_length(embeddings)
         return embeddings[:, : pipeline.truncate_dim]
 
-    @cached_property
-    def _network(self) -> Network:
+    def _find_network(self, precision: Precision) -> Network:
         """Return the function from token ids to last hidden states, loading it on first use.
 
         Raise `NearshotError` if the weights cannot be loaded.
         """
-        try:
-            return self._load_network()
-        except MemoryError:
-            raise
-        except Exception as error:  # Whatever a stranger's weights make the library raise.
-            raise model_load_error(self.name, error) from error
+        with self._loading_lock:
+            if precision not in self._networks:
+                try:
+                    self._networks[precision] = self._load_network(precision)
+                except MemoryError:
+                    raise
+                except Exception as error:  # Whatever a stranger's weights make the library raise.
+                    raise model_load_error(self.name, error) from error
+            return self._networks[precision]
 
     def _find_state_width(self) -> int:
         """Return the size of a token's hidden state, if possible without loading the network."""
         raise NotImplementedError
 
-    def _load_network(self) -> Network:
+    def _load_network(self, precision: Precision) -> Network:
         """Load the weights, and return the function from token ids to their last hidden states."""
         raise NotImplementedError
 

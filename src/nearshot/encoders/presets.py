@@ -1,7 +1,8 @@
 """Turning the user's choice of encoder into models: a preset, models by name, or a mix of both.
 
-For texts, the preset `fast` is MiniLM. `auto` is MiniLM and e5, or a multilingual model if the
-texts are not in English. `thorough` is `auto` plus flan-t5, which is asked to classify each text.
+For texts, the preset `fast` is MiniLM in int8. `auto` is MiniLM and e5, or a multilingual model if
+the texts are not in English. `thorough` is `auto` plus flan-t5, which is asked to classify each
+text.
 For images, every preset is the default image encoder.
 """
 
@@ -11,17 +12,17 @@ from pathlib import Path
 
 from nearshot.data.readable import readable_text
 from nearshot.encoders.catalogue import find_encoder, find_files, resolve_name
-from nearshot.encoders.embedder import EncoderIdentity
-from nearshot.encoders.encoder import Encoder
+from nearshot.encoders.embedder import INT8_SUFFIX, EncoderIdentity
 from nearshot.encoders.hub import UnavailableError
 from nearshot.encoders.instructed import MAX_CHOICES, is_instruction_model
 from nearshot.encoders.language import ENGLISH, MULTILINGUAL_NAME, detect_languages
-from nearshot.encoders.onnx_text import MINILM_NAME
+from nearshot.encoders.minilm import MINILM_NAME
 from nearshot.errors import InputError
 from nearshot.notices import Notice, Skipped, notify
 from nearshot.wording import Option, format_list, quote
 
 PRESETS = ("auto", "fast", "thorough")
+FAST_NAME = MINILM_NAME + INT8_SUFFIX
 E5_NAME = "intfloat/e5-small-v2"
 FLAN_T5_NAME = "google/flan-t5-base"
 _RESERVED_NAMES = (*PRESETS, "none")
@@ -106,22 +107,32 @@ def choose_encoders(
     """
     presets = {name for name in names if name in PRESETS}
     model_names = [name for name in names if name not in PRESETS]
-    encoders: list[Encoder]
     if kind == "image":
         image_names = ["auto", *model_names] if presets else model_names
-        encoders = [find_encoder(kind, name, device) for name in image_names]
-        names_to_ask: list[str] = []
+        identities = [load_identity(kind, name, device) for name in image_names]
     else:
-        encoders, names_to_ask = _choose_text_encoders(presets, model_names, texts, hints, device)
-
-    for encoder in encoders:
-        encoder.report_assumptions()
-    identities = [EncoderIdentity.from_encoder(encoder, encoder.reading) for encoder in encoders]
-    for name in names_to_ask:
-        identity = _prepare_instruction_model(name, tuple(choices), device)
-        if identity is not None:
-            identities.append(identity)
+        identities = _choose_text_encoders(presets, model_names, texts, hints, choices, device)
     return tuple({identity.key: identity for identity in identities}.values())
+
+
+def load_identity(kind: str, name: str, device: str) -> EncoderIdentity:
+    """Load the encoder of this `kind` that `name` stands for, and return its record for a new fit.
+
+    The name may end in ":int8". Raise an `InputError` if that encoder cannot be run so.
+    """
+    model_name = name.removesuffix(INT8_SUFFIX)
+    is_int8 = model_name != name
+    encoder = find_encoder(kind, model_name, "cpu" if is_int8 else device)
+    reading = encoder.reading
+    if is_int8:
+        if "int8" not in encoder.precisions:
+            raise InputError(
+                f"The encoder {quote(model_name, 200)} cannot run in int8, which is only for the "
+                f"built-in text encoders and plain BERTs. Leave out {INT8_SUFFIX}."
+            )
+        reading = reading.model_copy(update={"precision": "int8"})
+    encoder.report_assumptions()
+    return EncoderIdentity.from_encoder(encoder, reading)
 
 
 def relocate_encoders(
@@ -150,10 +161,10 @@ def relocate_encoders(
             if not describes_saved_encoders[name]:
                 raise _wrong_encoder_error(name, saved_names)
             continue
-        full_name = resolve_name(kind, name)
+        full_name = resolve_name(kind, name.removesuffix(INT8_SUFFIX))
         if full_name in saved_names:
             continue
-        fingerprint = find_files(kind, name).fingerprint
+        fingerprint = find_files(kind, full_name).fingerprint
         if not any(identity.fingerprint == fingerprint for identity in relocated):
             raise _wrong_encoder_error(name, saved_names)
         for index, identity in enumerate(relocated):
@@ -167,8 +178,9 @@ def _make_folder_absolute(name: str) -> str:
 
     The words "auto", "fast", "thorough" and "none" are never taken for folders.
     """
-    if name not in _RESERVED_NAMES and Path(name).is_dir():
-        return str(Path(name).resolve())
+    folder = name.removesuffix(INT8_SUFFIX)
+    if folder and folder not in _RESERVED_NAMES and Path(folder).is_dir():
+        return str(Path(folder).resolve()) + name.removeprefix(folder)
     return name
 
 
@@ -177,30 +189,32 @@ def _choose_text_encoders(
     model_names: list[str],
     texts: Sequence[str],
     hints: LanguageHints,
+    choices: Sequence[str],
     device: str,
-) -> tuple[list[Encoder], list[str]]:
-    """Return the loaded encoders that embed texts, and the names of instruction-tuned models.
+) -> list[EncoderIdentity]:
+    """Load the encoders that embed texts, and then any models that are asked to classify them.
 
-    The latter are to be asked to classify each text. Both come from the user's `model_names` and
-    `presets`, which are among "auto", "fast" and "thorough". The language of the examples' `texts`,
-    and of other texts in `hints`, decides whether a preset means the multilingual encoder. The
-    encoders run on `device`.
+    They come from the user's `model_names` and `presets`, which are among "auto", "fast" and
+    "thorough". The other arguments are those of `choose_encoders`.
     """
     names_to_ask = _select_instruction_models(model_names, has_preset=bool(presets))
-    encoders: list[Encoder] = []
+    identities = []
     if "fast" in presets:
-        encoders.append(find_encoder("text", MINILM_NAME, device))
+        # A slower preset may bring MiniLM in float32, and a second copy would add nothing.
+        fast_name = FAST_NAME if presets == {"fast"} else MINILM_NAME
+        identities.append(load_identity("text", fast_name, device))
     if "auto" in presets or "thorough" in presets:
-        encoders += _load_for_language(texts, hints, device)
+        identities += _load_for_language(texts, hints, device)
     if "thorough" in presets:
-        if encoders[-1].name == MULTILINGUAL_NAME:
+        if identities[-1].name == MULTILINGUAL_NAME:
             notify(Skipped(FLAN_T5_NAME, "It is asked only about English."))
         else:
             names_to_ask.append(FLAN_T5_NAME)
     for name in model_names:
         if name not in names_to_ask:
-            encoders.append(find_encoder("text", name, device))
-    return encoders, names_to_ask
+            identities.append(load_identity("text", name, device))
+    asked = [_prepare_instruction_model(name, tuple(choices), device) for name in names_to_ask]
+    return [*identities, *filter(None, asked)]
 
 
 def _select_instruction_models(model_names: list[str], *, has_preset: bool) -> list[str]:
@@ -212,12 +226,18 @@ def _select_instruction_models(model_names: list[str], *, has_preset: bool) -> l
     """
     if not has_preset and len(model_names) <= 1:
         return []
-    names = [name for name in model_names if is_instruction_model(find_files("text", name))]
+    names = [
+        name
+        for name in model_names
+        if not name.endswith(INT8_SUFFIX) and is_instruction_model(find_files("text", name))
+    ]
     has_embedder = has_preset or len(names) < len(model_names)
     return names if has_embedder else []
 
 
-def _load_for_language(texts: Sequence[str], hints: LanguageHints, device: str) -> list[Encoder]:
+def _load_for_language(
+    texts: Sequence[str], hints: LanguageHints, device: str
+) -> list[EncoderIdentity]:
     """Load the multilingual encoder if many texts are not in English, and else MiniLM and e5.
 
     `texts` are the examples', and `hints` holds other texts that show the language, such as the
@@ -235,7 +255,7 @@ def _load_for_language(texts: Sequence[str], hints: LanguageHints, device: str) 
         if multilingual is not None:
             notify(notice)
             return [multilingual]
-    minilm = find_encoder("text", MINILM_NAME, device)
+    minilm = load_identity("text", MINILM_NAME, device)
     e5 = _load_if_available(E5_NAME, device)
     return [minilm] if e5 is None else [minilm, e5]
 
@@ -289,10 +309,10 @@ def _prepare_instruction_model(
     return None
 
 
-def _load_if_available(name: str, device: str) -> Encoder | None:
+def _load_if_available(name: str, device: str) -> EncoderIdentity | None:
     """Load the text encoder `name`, or give notice and return None if it cannot be downloaded."""
     try:
-        return find_encoder("text", name, device)
+        return load_identity("text", name, device)
     except UnavailableError as error:
         _report_unavailable(name, error)
         return None

@@ -41,6 +41,8 @@ def migrate(saved: Contents) -> Contents:
         saved.header["recipe"]["standings"] = []
     if "recipe" in saved.header:
         _drop_retired_settings(saved.header["recipe"]["settings"])
+    if "choices" in saved.header:
+        _keep_fast_in_float32(saved)
     _mark_library_readings(saved)
     if has_pretrained:
         _mark_library_readings(saved.get_part("pretrained"))
@@ -56,6 +58,21 @@ def _drop_retired_settings(settings: object) -> None:
     if isinstance(settings, list):
         for nested in settings:
             _drop_retired_settings(nested)
+
+
+def _keep_fast_in_float32(saved: Contents) -> None:
+    """Name MiniLM in place of "fast" among a model's choices, if it was fitted in float32.
+
+    The preset means int8, to which a later fit on more examples would otherwise switch.
+    """
+    encoders = saved.header["featurizer"]["encoders"]
+    if not encoders or encoders[0]["kind"] != "text" or "precision" in encoders[0]["reading"]:
+        return
+    choices = saved.header["choices"]
+    if isinstance(choices["encoder"], list):  # Format 1 had one name, and no presets.
+        choices["encoder"] = [
+            encoders[0]["name"] if name == "fast" else name for name in choices["encoder"]
+        ]
 
 
 def _mark_library_readings(saved: Contents) -> None:

@@ -120,7 +120,7 @@ class Options:
         A fit on some of those rows then reads them as all of them are read. If `encoders` is empty,
         the choice of encoders stays as it is.
         """
-        encoder_names = tuple(identity.name for identity in encoders) or self.encoder
+        encoder_names = tuple(identity.option_value for identity in encoders) or self.encoder
         settled = {column.name: column for column in columns or ()}
         return replace(self, encoder=encoder_names, settled=settled)
 

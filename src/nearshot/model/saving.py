@@ -107,7 +107,7 @@ def _get_model(
     featurizer = saved_featurizer.with_encoder_locations(encoder_locations)
     encoder_names = choices["encoder"]
     if featurizer.encoders != saved_featurizer.encoders:
-        encoder_names = [identity.name for identity in featurizer.encoders]
+        encoder_names = [identity.option_value for identity in featurizer.encoders]
 
     options = _get_options(saved, parse_encoder_names(encoder_names), device, cache=cache)
     recipe = _get_recipe(saved, options.recipe)

@@ -14,7 +14,7 @@ from pathlib import Path
 from nearshot.data.cells import format_cells
 from nearshot.data.table import Table
 from nearshot.encoders.catalogue import find_encoder, is_on_disk
-from nearshot.encoders.onnx_text import MINILM_NAME
+from nearshot.encoders.minilm import MINILM_NAME
 from nearshot.encoders.presets import PRESETS
 from nearshot.encoders.text import StoppableTask
 from nearshot.errors import NearshotError

@@ -12,7 +12,7 @@ from torch import Generator, Tensor
 from nearshot.core.episodes import Episode
 from nearshot.core.likelihoods import simplex_codes
 from nearshot.encoders.catalogue import find_encoder
-from nearshot.encoders.onnx_text import MINILM_NAME
+from nearshot.encoders.minilm import MINILM_NAME
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
 from nearshot.research.analysis.causal_lm import CausalLM
