@@ -5,10 +5,12 @@ copied to a hidden *draft* beside the output, and the draft is renamed to the ou
 process that is killed can leave a draft behind only during that last copy.
 """
 
+import errno
 import glob
 import os
 import secrets
 import shutil
+import stat
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
@@ -42,7 +44,7 @@ def check_output_path(path: Path, inputs: Iterable[Path | None] = ()) -> None:
     existing_inputs = (source for source in inputs if source and source.exists())
     if path.exists() and any(path.samefile(source) for source in existing_inputs):
         raise InputError(f"{path} is also an input. Choose another name for the output.")
-    with _translate_write_errors(path):
+    with translate_write_errors(path):
         draft = _choose_draft_path(path)
         draft.touch()
         draft.unlink()
@@ -55,7 +57,7 @@ def open_atomic(path: Path) -> Iterator[BinaryIO]:
     If the `with` block raises, `path` is left as it was.
     """
     with (
-        _translate_write_errors(path),
+        translate_write_errors(path),
         tempfile.TemporaryFile(dir=path.resolve().parent) as content,
     ):
         yield content
@@ -67,6 +69,38 @@ def write_atomic(path: Path, content: str | bytes) -> None:
     """Write `content` to `path` atomically. Text is encoded as UTF-8."""
     with open_atomic(path) as file:
         file.write(content.encode() if isinstance(content, str) else content)
+
+
+def copy_atomic(source: Path, path: Path, max_mode: int) -> None:
+    """Copy the file `source` to `path`, which appears only once it is complete and on disk.
+
+    The copy has the times of `source`, and gives other users no permission that `source` or
+    `max_mode` lacks. Raise `FileExistsError` if anything has the name `path`, even a link.
+    """
+    status = source.stat()
+    mode = (status.st_mode & max_mode) | stat.S_IRUSR | stat.S_IWUSR
+    # The draft is not named after `path`, which may be a link or be as long as a name can be.
+    draft = path.with_name(f".{secrets.token_hex(_DRAFT_ID_LENGTH)}.part")
+    try:
+        with (
+            source.open("rb") as content,
+            open(draft, "xb", opener=partial(os.open, mode=mode)) as file,
+        ):
+            shutil.copyfileobj(content, file)
+            file.flush()
+            os.fsync(file.fileno())
+        with suppress(OSError):  # Some network disks do not let times be set.
+            os.utime(draft, ns=(status.st_atime_ns, status.st_mtime_ns))
+        _publish_if_new(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def find_allowed_mode(folder: Path) -> int:
+    """Return the most that a new file in `folder` may permit, to be as private as the inputs."""
+    with tempfile.TemporaryFile(dir=folder) as probe:  # This shows which group a new file gets.
+        group_id = os.fstat(probe.fileno()).st_gid
+    return allowed_mode(folder / secrets.token_hex(_DRAFT_ID_LENGTH), _NEW_FILE_MODE, group_id)
 
 
 @contextmanager
@@ -88,7 +122,7 @@ def make_folder(path: Path) -> Path:
 
     Missing parents are created too. Raise `NearshotError` on failure.
     """
-    with _translate_write_errors(path):
+    with translate_write_errors(path):
         path.mkdir(parents=True, exist_ok=True)
     check_output_path(path / "probe")
     return path
@@ -116,6 +150,16 @@ def _publish(content: BinaryIO, path: Path) -> None:
         draft.replace(path.resolve())
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _publish_if_new(draft: Path, path: Path) -> None:
+    """Give the file `draft` the name `path`, or raise `FileExistsError` if that name is taken."""
+    try:
+        path.hardlink_to(draft)  # Unlike a rename, this never replaces anything.
+    except OSError:
+        if os.path.lexists(path):
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(path)) from None
+        draft.rename(path)  # Memory cards and some network disks have no hard links.
 
 
 def _choose_draft_path(path: Path) -> Path:
@@ -147,7 +191,7 @@ def _remove_abandoned_drafts(path: Path) -> None:
 
 
 @contextmanager
-def _translate_write_errors(path: Path) -> Iterator[None]:
+def translate_write_errors(path: Path) -> Iterator[None]:
     """Turn an `OSError` in the `with` block into a `NearshotError`: `path` cannot be written."""
     try:
         yield
