@@ -45,7 +45,7 @@ LAYOUTS: dict[str, Layout] = {
     },
     "predict": {
         _COMMON: "--target --classes --output --fill --accept",
-        "More in the output": "--probabilities --explain --reasons --shares --level",
+        "More in the output": "--probabilities --explain --reasons --shares --level --copy-to",
         **_DATA_GROUPS,
     },
     "evaluate": {_COMMON: "--target --test --folds --report --json", **_DATA_GROUPS},

@@ -1,6 +1,6 @@
 """The command `nearshot predict`, which predicts rows from labelled examples or a saved model."""
 
-from contextlib import closing
+from contextlib import closing, nullcontext, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Annotated
@@ -19,6 +19,7 @@ def predict(
     query_sheet: str | None = None,
     fill: bool = False,
     accept: float | None = None,
+    copy_to: Path | None = None,
     shares: Path | None = None,
     probabilities: bool = False,
     explain: int = 0,
@@ -47,6 +48,9 @@ def predict(
     accept
         An accuracy, such as 0.95. Adds a column `accepted`, which marks the rows that can go
         unchecked at that accuracy.
+    copy_to
+        A folder to copy the images or text files into, with a subfolder for each answer. With
+        --accept, the rest go to _unsure. No file is moved or overwritten.
     shares
         A file for each class's share of the rows, with an interval.
     probabilities
@@ -68,6 +72,7 @@ def predict(
 
     with encoding_in_background([examples, queries], options):
         from nearshot.workflows.aggregator import PredictionAggregator
+        from nearshot.workflows.copying import open_copier
         from nearshot.workflows.predict import PredictionRun
         from nearshot.workflows.prediction_columns import OutputOptions
 
@@ -75,20 +80,24 @@ def predict(
         probabilities=probabilities, explain=explain, level=level, reasons=reasons
     )
     tally = PredictionAggregator(output_options, accept, shares)
-    answering = PredictionRun(options, tally, fill, adapt, cluster, query_sheet)
     if output == STANDARD_STREAM:
         output = None
-    answering.check_outputs(examples, queries, output)
-    with silence_if(options.quiet):
+    # The folder of copies is made first, since the output may be saved in it.
+    with silence_if(options.quiet), open_copier(copy_to, [examples, queries]) as copier:
+        answering = PredictionRun(options, tally, fill, adapt, cluster, query_sheet, copier)
+        answering.check_outputs(examples, queries, output)
         if output:
             answering.write(examples, queries, output)
         else:
             with closing(answering.stream_frames(examples, queries)) as frames:
                 first_frame = next(frames)  # Only then is the input's origin known.
                 release_routine_notices()
-                print_predictions(chain([first_frame], frames), answering.origin, raw=options.raw)
-                if shares or accept:
-                    # A terminal is shown only the first rows, but these options count them all.
+                # The copies are still wanted after a reader such as `head` has seen enough.
+                with suppress(BrokenPipeError) if copier else nullcontext():
+                    all_frames = chain([first_frame], frames)
+                    print_predictions(all_frames, answering.origin, raw=options.raw)
+                if shares or accept or copier:
+                    # A terminal is shown only the first rows, but these options need them all.
                     for _ in frames:
                         pass
         answering.finish()
@@ -97,3 +106,5 @@ def predict(
             remark(f"Answered {format_count(tally.n_predicted, 'row')} in {output}{accepted}.")
         if shares:
             remark(f"The shares are in {shares}.")
+        if copier:
+            remark(copier.summarise())

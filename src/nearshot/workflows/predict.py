@@ -28,9 +28,11 @@ from nearshot.files.container import is_container
 from nearshot.model.model import Model, fit
 from nearshot.notices import Notice, notify
 from nearshot.progress import progress_bar
+from nearshot.targets.kind import TargetKind
 from nearshot.wording import Option
 from nearshot.workflows.added_columns import append_output_columns, is_filled_file
 from nearshot.workflows.aggregator import PredictionAggregator
+from nearshot.workflows.copying import FileCopier
 from nearshot.workflows.datasets import Dataset, LabelledDataset
 from nearshot.workflows.filling import TargetFiller
 from nearshot.workflows.groups import fit_groups
@@ -95,6 +97,8 @@ class PredictionRun:
     """The address of a Dask scheduler to spread the queries over, or "local"."""
     query_sheet: str | None = None
     """The sheet that holds the queries, in their own workbook or else in the examples'."""
+    copier: FileCopier | None = None
+    """Copies each row's file into a subfolder for its answer, if the user asked for that."""
     origin: Origin = field(default_factory=Origin)
     """The style of the file whose rows are predicted. It is known once a frame has been yielded."""
 
@@ -171,13 +175,15 @@ class PredictionRun:
                     n_labelled += len(known_labels.y)
                     if queries not in (None, examples) and known_labels.is_chosen.any():
                         notify(CorrectionsOnlyKept(table.source))
+                if self.copier:
+                    self.copier.observe(data, predictions, known_labels, filler)
                 new_columns = self.aggregator.count_and_trim(predictions, known_labels)
                 yield append_output_columns(cells, new_columns, protected=filler.target_columns)
             if n_labelled == n_rows > 0:
                 report_nothing_filled(table, filler.target_columns, self.options.unlabelled)
 
     def finish(self) -> None:
-        """Give the notices that needed all the predictions, and write any file of class shares."""
+        """Give the notices that needed all the predictions, and write any shares and copies."""
         self.aggregator.report()
         shares_file = self.aggregator.shares_file
         if shares_file:
@@ -186,6 +192,19 @@ class PredictionRun:
             )
             shares = self.aggregator.estimate_shares()
             write_table([shares], shares_file, raw=self.options.raw, origin=origin)
+        if self.copier:
+            self.copier.copy_files()
+
+    def _check_target(self, kind: TargetKind, group: str | None) -> None:
+        """Raise an `InputError` if an option cannot go with this `kind` of target, or a `group`."""
+        self.aggregator.check_supported(kind, group)
+        if self.copier:
+            self.copier.check_target(kind)
+
+    def _check_queries(self, data: Dataset) -> None:
+        """Raise an `InputError` if an option cannot go with queries such as those in `data`."""
+        if self.copier:
+            self.copier.check_rows(data)
 
     def _predict_with_saved_model(
         self, model_path: Path, queries: Path | None, mapper: BatchMapper
@@ -200,7 +219,7 @@ class PredictionRun:
         model, self.options = open_model(model_path, self.options)
         if queries is None:
             raise InputError(f"{model_path} is a saved model, so name a file of queries too.")
-        self.aggregator.check_supported(model.options.kind, group=None)
+        self._check_target(model.options.kind, group=None)
         training_set = model.training_set
         reader = self._open_queries(queries, Dataset(training_set.table, training_set.table))
         if self.adapt:
@@ -223,13 +242,14 @@ class PredictionRun:
         """
         other_sheet = self.query_sheet if queries == examples else None
         labelled = read_examples(examples, self.options, other_sheet)
-        self.aggregator.check_supported(labelled.model_options.kind, self.options.group)
+        self._check_target(labelled.model_options.kind, self.options.group)
         self.aggregator.skipped_rows = labelled.data.features.take(labelled.skipped_random_rows)
         filler = TargetFiller(
             labelled.target_columns, labelled.model_options, labelled.y, self.options.exact_labels
         )
         if queries is not None:
             return _PredictedInput(self._predict_query_file(labelled, queries, mapper), filler)
+        self._check_queries(labelled.data)
         labelled = labelled.without_blank_columns()
         predictions = self._predict_unlabelled_rows(labelled, mapper)
         known_labels = KnownLabels(labelled.example_features, labelled.y, labelled.is_chosen)
@@ -368,7 +388,9 @@ class PredictionRun:
             stream_dataset, path, options, example_columns, cells_at_once, like=examples.features
         )
         can_read_again = path != STANDARD_STREAM and (path.is_file() or path.is_dir())
-        return QueryReader(read, can_read_again=can_read_again)
+        reader = QueryReader(read, can_read_again=can_read_again)
+        self._check_queries(reader.first_chunk)
+        return reader
 
 
 def _cells_at_once(n_columns: int) -> int:
