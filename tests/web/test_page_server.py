@@ -4,7 +4,7 @@ import io
 import signal
 from pathlib import Path
 
-from PIL import Image
+from PIL import ExifTags, Image
 
 from nearshot.labelling.teaching.live_model import LiveModel
 
@@ -55,6 +55,18 @@ def test_only_the_data_s_images_are_served():
     with labelling_page("photos", ()) as client:
         assert Image.open(io.BytesIO(client("api/images/2?side=32"))).size == (32, 32)
         assert [client.send(f"api/images/{n}").status for n in (3, -1, "0.tiff")] == [404, 404, 422]
+
+
+def test_a_large_photograph_is_sent_small_and_upright():
+    Path("photos").mkdir()
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6  # The camera was held on its side.
+    drawing("ellipse", 0).resize((3200, 1600)).save("photos/0.jpg", exif=exif)
+    drawing("ellipse", 1).save("photos/1.jpg")
+    with labelling_page("photos", ()) as client:
+        for side in (320, 160, 1200):
+            sent = Image.open(io.BytesIO(client(f"api/images/0?side={side}")))
+            assert sent.size == (side // 2, side)
 
 
 def test_each_guess_counts_the_last_label():

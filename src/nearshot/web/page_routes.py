@@ -1,6 +1,5 @@
 """The labelling page's routes. They are private, and may change with the page."""
 
-import io
 import json
 import tempfile
 from collections.abc import Awaitable, Callable
@@ -12,7 +11,6 @@ from fastapi import APIRouter, Body, Depends, HTTPException, Query, Request, Res
 from fastapi.concurrency import run_in_threadpool
 
 from nearshot.core.cores import one_thread
-from nearshot.data.images import open_image
 from nearshot.errors import InputError
 from nearshot.files.catalogue import WRITERS
 from nearshot.labelling.storage.label_file import Entry
@@ -20,6 +18,7 @@ from nearshot.notices import Notice, collect_notices
 from nearshot.progress import hide_progress
 from nearshot.targets.catalogue import find_target
 from nearshot.web import page_schema as schema
+from nearshot.web.images import render_jpeg
 from nearshot.web.rows import describe_entry
 from nearshot.web.views import Views
 from nearshot.workflows.export import export_model, export_rows, preview_export
@@ -30,7 +29,6 @@ Result = TypeVar("Result")
 # The longer side of an image that is sent to the page, in pixels.
 _MIN_IMAGE_SIDE = 16
 _MAX_IMAGE_SIDE = 1200
-_JPEG_QUALITY = 92
 
 _NOTICES_HEADER = "Nearshot-Notices"
 """The header of a download that lists, as JSON, what was changed in writing the file."""
@@ -287,8 +285,5 @@ def get_image(
     _require_row(views, row)
     if views.job.pool.is_blank[row]:
         raise HTTPException(404, "This row has no image.")
-    image = open_image(table.images[table.frame[row, 0]])
-    image.thumbnail((side, side))
-    jpeg = io.BytesIO()
-    image.save(jpeg, "JPEG", quality=_JPEG_QUALITY)
-    return Response(jpeg.getvalue(), media_type="image/jpeg")
+    digest = table.frame[row, 0]
+    return Response(render_jpeg(table.images[digest], digest, side), media_type="image/jpeg")
