@@ -192,6 +192,8 @@ class Status(Reply):
     last_removed: Removed | None
     rows: int
     """The number of rows in the input, blank ones included."""
+    has_images: bool
+    """Whether the rows are images, from a folder or from a column of paths."""
     labelled: int
     unmatched: int
     """The number of saved labels whose rows are not found in the input."""

@@ -83,6 +83,7 @@ class Views:
                 fixed_classes=self.has_fixed_classes,
                 last_removed=self._last_removed_class(),
                 rows=len(job.pool),
+                has_images=job.pool.table.form == "images",
                 labelled=len(store.snapshot().rows),
                 unmatched=len(store.unmatched_rows),
                 settled=teacher.is_prepared,
