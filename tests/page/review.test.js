@@ -220,3 +220,31 @@ test("on a scale, the dialog waits for a slow decimal mark", async () => {
   await driver.answer("2.5", 800);
   assert.deepEqual([server.log, driver.form.text], [[], "2.5"]);
 });
+
+test("a row takes a tick only while its picture is loaded, and then keeps it", async () => {
+  const { world, server, review, now, confirm } = await openReview({ hasImages: true });
+  for (const row of [0, 1, 2]) review.pictures.markLoaded(row);
+  review.pictures.forget([2]);
+  review.setTicked([0, 1, 2, 3], true, now());
+  assert.match(world.alertText, /^Rows 3 and 4 were not ticked/);
+  review.pictures.forget([0, 1]);
+  await confirm();
+  assert.deepEqual(server.labels, { 0: "a", 1: "a" });
+});
+
+test("a suggestion is not accepted for a picture that has not loaded", async () => {
+  const { world, server, review, now } = await openReview({ hasImages: true });
+  server.labelElsewhere(0, "a");
+  server.suspects.set(0, "b");
+  review.listing.refresh();
+  await world.wait();
+  review.acceptSuggestions([review.rows[0]], now());
+  await world.wait();
+  assert.match(world.alertText, /^Row 1 was not saved/);
+  assert.deepEqual(server.labels, { 0: "a" });
+
+  review.pictures.markLoaded(0);
+  review.acceptSuggestions([review.rows[0]], now());
+  await world.wait();
+  assert.deepEqual(server.labels, { 0: "b" });
+});

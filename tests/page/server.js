@@ -35,12 +35,14 @@ export class FakeServer {
     entry = "one",
     order = "none",
     rowCount = 200,
+    hasImages = false,
     predict = () => null,
   }) {
     this.classes = classes.map((name) => ({ name, description: "", count: 0 }));
     this.entry = entry;
     this.order = order;
     this.rowCount = rowCount;
+    this.hasImages = hasImages;
     this.predict = predict;
   }
 
@@ -83,6 +85,7 @@ export class FakeServer {
       order: this.order,
       classes: structuredClone(this.classes),
       fixedClasses: false,
+      hasImages: this.hasImages,
       current: this.current,
       goal: this.goal,
       tolerance: this.tolerance,

@@ -116,7 +116,7 @@ def test_by_mouse_through_the_classes_and_the_review(inbox):
     page.get_by_role("dialog").get_by_role("button", name="other").click()
     tab.says("#tally", "2 of 120")
     expect(page.locator(".value").first).to_contain_text("other")
-    page.get_by_label("Select every row").check()
+    page.get_by_label("Select all rows").check()
     n = page.locator("tbody tr").count()
     tab.click(f"Confirm {n} rows", times=2)
     assert (len(tab.labels()), page.locator("#alerts").inner_text()) == (n + 1, "")

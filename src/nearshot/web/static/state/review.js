@@ -10,6 +10,7 @@ import { buildUndoChange } from "./job.js";
 import { Listing } from "./listing.js";
 import { Observable } from "./observable.js";
 import { MIN_READING_MS, REPEAT_MS } from "./pace.js";
+import { LoadedPictures } from "./pictures.js";
 
 /** @import * as T from "#types" */
 /** @import { Job } from "./job.js" */
@@ -56,6 +57,8 @@ export class ReviewState extends Observable {
   constructor(job) {
     super();
     this.job = job;
+    this.pictures = new LoadedPictures(job);
+    this.pictures.subscribe(() => this.notify());
     /** @type {Listing} */
     this.listing = new Listing(job, () => this.#isInUse());
     this.listing.subscribe(() => {
@@ -88,7 +91,17 @@ export class ReviewState extends Observable {
   }
 
   /**
-   * Tick or untick some rows of the page. A row with no value, or being saved, takes no tick.
+   * Tell whether a row may take a tick: it has a value, it can be seen, and it is not being saved.
+   * @param {T.ListedRow} listedRow
+   */
+  canTick(listedRow) {
+    const { row } = listedRow;
+    const hasValue = getShownValue(listedRow) !== null;
+    return hasValue && this.pictures.canSee(row) && !this.rowsBeingSaved.has(row);
+  }
+
+  /**
+   * Tick or untick some rows of the page. Say so if any is left out for want of its picture.
    * @param {number[]} rows
    * @param {boolean} isTicked
    * @param {number} time When the checkbox was clicked.
@@ -100,11 +113,14 @@ export class ReviewState extends Observable {
       this.notify();
       return;
     }
-    for (const listedRow of this.rows.filter(({ row }) => rows.includes(row))) {
-      const { row } = listedRow;
-      const canBeTicked = getShownValue(listedRow) !== null && !this.rowsBeingSaved.has(row);
-      if (!isTicked) this.ticks.delete(row);
-      else if (canBeTicked) this.ticks.set(row, listedRow);
+    const listedRows = this.rows.filter(({ row }) => rows.includes(row));
+    for (const listedRow of listedRows) {
+      if (!isTicked) this.ticks.delete(listedRow.row);
+      else if (this.canTick(listedRow)) this.ticks.set(listedRow.row, listedRow);
+    }
+    if (isTicked) {
+      const rowsWithValues = listedRows.filter((listedRow) => getShownValue(listedRow) !== null);
+      this.pictures.reportUnseen(this.#listUnticked(rowsWithValues), "ticked");
     }
     this.notify();
   }
@@ -190,6 +206,8 @@ export class ReviewState extends Observable {
       (listedRow) => !this.rowsBeingSaved.has(listedRow.row) && getValue(listedRow) !== null,
     );
     if (rowsToSave.length === 0) return;
+    // A ticked row was seen when it was ticked.
+    if (this.pictures.reportUnseen(this.#listUnticked(rowsToSave), "saved")) return;
     if (time - this.listing.changedAt < MIN_READING_MS) {
       alerts.reportFailure("The list had only just changed, so nothing was saved. Look again.");
       return;
@@ -261,6 +279,14 @@ export class ReviewState extends Observable {
     if (!state || state.stamp <= listedRow.stamp) return listedRow;
     const isSameLabel = JSON.stringify(state.value) === JSON.stringify(listedRow.value);
     return { ...listedRow, ...state, suggestion: isSameLabel ? listedRow.suggestion : null };
+  }
+
+  /**
+   * List the indices of those of `listedRows` that have no tick.
+   * @param {T.ListedRow[]} listedRows
+   */
+  #listUnticked(listedRows) {
+    return listedRows.map(({ row }) => row).filter((row) => !this.ticks.has(row));
   }
 
   /** List the ticked rows, on any page, that are not being saved. */

@@ -12,8 +12,9 @@ import { createFullRow } from "./row.js";
  * @param {HTMLElement} view The Review view.
  * @param {Correction} state
  * @param {AbortSignal} viewSignal Aborts when the user leaves the Review view.
+ * @param {() => void} returnFocus Gives the focus back to the row, once the dialog is gone.
  */
-export function openCorrectionDialog(view, state, viewSignal) {
+export function openCorrectionDialog(view, state, viewSignal, returnFocus) {
   const lifetime = new AbortController();
   const { signal } = lifetime;
   viewSignal.addEventListener("abort", () => lifetime.abort(), { signal });
@@ -52,13 +53,12 @@ export function openCorrectionDialog(view, state, viewSignal) {
     pickerView.draw();
   }
 
-  /** Remove the dialog and its listeners, and give the focus back to the button that opened it. */
+  /** Remove the dialog and its listeners, and give the focus back to its row. */
   function removeDialog() {
     dialog.close();
     dialog.remove();
     lifetime.abort();
-    const opener = view.querySelector(`[data-row="${state.row}"] .value`);
-    if (opener instanceof HTMLElement) opener.focus({ preventScroll: true });
+    returnFocus();
   }
 
   /**

@@ -26,6 +26,15 @@ const HELP_BY_HEADING = {
     [["Ctrl Z"], "Undo the last label or skip. On a Mac, ⌘ Z does too."],
     [["?"], "Show or hide the reasons for the guess."],
   ],
+  "Among pictures, in Review": [
+    [
+      ["←", "→"],
+      "Go to the previous or the next picture. Home and End go to the first and the last.",
+    ],
+    [["↑", "↓"], "Go to the picture above or below."],
+    [["Space"], "Tick or untick the picture."],
+    [["Enter"], "See the picture larger, and change its label."],
+  ],
   Everywhere: [
     [["Tab"], "Go to the next control. Enter presses a button, and Space ticks a row."],
     [["F1"], "Show this list."],

@@ -1,7 +1,6 @@
 // The Review view: finding rows, correcting them, and confirming many at once.
 
-import { formatCount, formatNumber, formatProbability, formatValue } from "../formatting.js";
-import { getShownValue, getSuggestion } from "../state/review.js";
+import { formatCount, formatNumber } from "../formatting.js";
 import { openCorrectionDialog } from "./correction.js";
 import {
   createButton,
@@ -13,11 +12,27 @@ import {
   updateChildren,
 } from "./dom.js";
 import { createFilterBar } from "./filters.js";
-import { createRowExcerpt } from "./row.js";
+import { createReviewGrid } from "./review_grid.js";
+import { createReviewTable } from "./review_table.js";
 
-/** @import { ListedRow } from "#types" */
 /** @import { Correction } from "../state/correction.js" */
 /** @import { ReviewState } from "../state/review.js" */
+
+/**
+ * One way to show the page's rows: as a table, or as a grid of pictures.
+ * @typedef {object} Layout
+ * @property {HTMLElement} element
+ * @property {() => void} draw Brings the rows and their ticks up to date.
+ * @property {(row: number) => void} focusRow Gives a row the focus, if it is on the page.
+ */
+
+/**
+ * What the view hands to its layout.
+ * @typedef {object} LayoutContext
+ * @property {HTMLInputElement} selectAll The checkbox for the whole page, for the layout to place.
+ * @property {HTMLElement} pinnedBar The buttons that stay above the rows as those scroll.
+ * @property {AbortSignal} signal Aborts when the user leaves the view.
+ */
 
 /**
  * Build the Review view inside `view`, and keep it up to date until `signal` aborts.
@@ -30,27 +45,19 @@ export function mountReviewView(view, state, signal) {
   const filterBar = createFilterBar(listing, job);
   const bulkActions = h("div.actions");
   const pager = h("div.actions.pages");
-  const selectAll = h("input", { type: "checkbox", "aria-label": "Select every row on this page" });
+  const selectAll = h("input", { type: "checkbox", "aria-label": "Select all rows on this page" });
   selectAll.onchange = (event) => {
     const rows = state.rows.map(({ row }) => row);
     state.setTicked(rows, selectAll.checked, event.timeStamp);
   };
-  const headerRow = h(
-    "tr",
-    {},
-    h("th.tick", {}, selectAll),
-    h("th.figure", {}, "Row"),
-    h("th", {}, "Content"),
-    h("th", {}, job.status.target),
-    h("th", {}, "Source"),
-  );
-  const tableBody = h("tbody");
-  const table = h("table.card", {}, h("thead", {}, headerRow), tableBody);
+  const pinnedBar = h("div.actions.pinned", {}, bulkActions, pager);
+  const createLayout = job.status.hasImages ? createReviewGrid : createReviewTable;
+  const layout = createLayout(state, { selectAll, pinnedBar, signal });
   const noRowsPanel = h("div");
   /** @type {Correction | null} */
   let drawnCorrection = null;
 
-  /** Bring the filters, the buttons and the table up to date, and open any new correction. */
+  /** Bring the filters, the buttons and the rows up to date, and open any new correction. */
   function draw() {
     const { correction } = state;
     const isBusy = listing.isLoading || state.rowsBeingSaved.size > 0;
@@ -58,25 +65,24 @@ export function mountReviewView(view, state, signal) {
     filterBar.draw();
     updateChildren(bulkActions, createBulkActions(state));
     updateChildren(pager, createPager(state));
-    drawTable();
+    drawRows();
     if (correction && correction !== drawnCorrection) {
       drawnCorrection = correction;
-      openCorrectionDialog(view, correction, signal);
+      openCorrectionDialog(view, correction, signal, () => layout.focusRow(correction.row));
     }
   }
 
   /** Draw the page's rows with their ticks or, if there are none, say why. */
-  function drawTable() {
+  function drawRows() {
     const { rows, ticks } = state;
-    const tableRows = rows.map((listedRow) => createTableRow(state, listedRow));
-    updateChildren(tableBody, tableRows);
-    // Whether a box is checked is no attribute, so `updateChildren` would not see it change.
-    for (const [index, checkbox] of tableBody.querySelectorAll("input").entries()) {
-      checkbox.checked = ticks.has(rows[index].row);
-    }
-    const tickableRows = rows.filter((listedRow) => getShownValue(listedRow) !== null);
-    selectAll.checked = tickableRows.length > 0 && tickableRows.every(({ row }) => ticks.has(row));
-    table.hidden = rows.length === 0;
+    layout.element.hidden = rows.length === 0;
+    layout.draw();
+    const hasTicks = rows.some(({ row }) => ticks.has(row));
+    const canTickMore = rows.some(
+      (listedRow) => !ticks.has(listedRow.row) && state.canTick(listedRow),
+    );
+    selectAll.checked = hasTicks && !canTickMore;
+    selectAll.indeterminate = hasTicks && canTickMore;
     noRowsPanel.hidden = rows.length > 0;
     const placeholder = listing.page
       ? createEmptyState("No row matches", listing.emptyMessage)
@@ -84,8 +90,8 @@ export function mountReviewView(view, state, signal) {
     updateChildren(noRowsPanel, placeholder);
   }
 
-  const pinnedBar = h("div.actions.pinned", {}, bulkActions, pager);
-  setChildren(view, h("h1.unseen", {}, "Review"), filterBar.element, pinnedBar, table, noRowsPanel);
+  const heading = h("h1.unseen", {}, "Review");
+  setChildren(view, heading, filterBar.element, pinnedBar, layout.element, noRowsPanel);
   state.subscribe(draw, signal);
   listing.activate(signal);
 }
@@ -163,83 +169,4 @@ function createPager({ listing, rows, ticks }) {
     createTurnButton("Previous", -1, { disabled: !listing.hasPrevious }),
     createTurnButton("Next", 1, { disabled: !listing.hasNext }),
   ];
-}
-
-/**
- * Create one row of the table: a checkbox, its number, an excerpt, its value and its source.
- * @param {ReviewState} state
- * @param {ListedRow} listedRow
- */
-function createTableRow(state, listedRow) {
-  const { row } = listedRow;
-  const value = getShownValue(listedRow);
-  const isLabelled = listedRow.value !== null;
-  const checkbox = h("input", {
-    type: "checkbox",
-    "aria-label": `Select row ${row + 1}`,
-    "data-id": `tick ${row}`,
-    disabled: value === null || state.rowsBeingSaved.has(row),
-  });
-  checkbox.onchange = (event) => state.setTicked([row], checkbox.checked, event.timeStamp);
-  const valueButton = createButton(
-    h("bdi", {}, value === null ? "Add a label" : formatValue(value)),
-    (time) => state.openCorrection(row, time),
-    {
-      class: isLabelled ? "value" : "value guessed",
-      title: `Change row ${row + 1}`,
-      "data-id": `change ${row}`,
-    },
-  );
-  const source = isLabelled
-    ? createLabelledSource(state, listedRow)
-    : createUnlabelledSource(listedRow);
-  return h(
-    "tr",
-    { "data-row": row },
-    h("td.tick", {}, checkbox),
-    h("td.figure.quiet", {}, formatNumber(row + 1)),
-    h("td.content", {}, createRowExcerpt(listedRow)),
-    h("td", {}, valueButton),
-    h("td.origin", {}, source),
-  );
-}
-
-/**
- * Create a labelled row's Source cell, with a button for the suggestion if its label looks wrong.
- * @param {ReviewState} state
- * @param {ListedRow} listedRow
- */
-function createLabelledSource(state, listedRow) {
-  const suggestion = getSuggestion(listedRow);
-  if (suggestion === null) return "Labelled";
-
-  /**
-   * Save the row with its suggestion. It is looked up afresh, as the button may outlive this draw.
-   * @param {number} time When the button was pressed.
-   */
-  function acceptSuggestion(time) {
-    const matchingRows = state.rows.filter(({ row }) => row === listedRow.row);
-    state.acceptSuggestions(matchingRows, time);
-  }
-
-  const content = h("span", {}, "Change to ", h("bdi", {}, formatValue(suggestion)));
-  return ["Labelled", createButton(content, acceptSuggestion, { class: "doubt" })];
-}
-
-/**
- * Create an unlabelled row's Source cell: its status, and its prediction's confidence or interval.
- * @param {ListedRow} listedRow
- */
-function createUnlabelledSource({ action, guess: prediction, accepted }) {
-  const isSkipped = action === "skip";
-  if (!prediction) return h("span.quiet", {}, isSkipped ? "Skipped" : "No guess");
-  let source = "Predicted";
-  if (accepted) source = "Accepted";
-  else if (isSkipped) source = "Skipped";
-  const { confidence, lower, upper } = prediction;
-  const certainty =
-    confidence === null
-      ? `${formatValue(lower ?? 0)} to ${formatValue(upper ?? 0)}`
-      : formatProbability(confidence);
-  return h("span.quiet", {}, `${source} · ${certainty}`);
 }

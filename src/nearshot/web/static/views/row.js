@@ -105,7 +105,16 @@ function createCellList(cells, cssClass) {
  */
 function createImage({ row, image: hasImage }, side) {
   if (!hasImage) return null;
-  return h("img", { src: `api/images/${row}?side=${side}`, alt: `Image ${row + 1}` });
+  return h("img", { src: buildImageUrl(row, side), alt: `Image ${row + 1}` });
+}
+
+/**
+ * Build the address of a row's image.
+ * @param {number} row
+ * @param {number} side The most pixels that its longer side may have.
+ */
+export function buildImageUrl(row, side) {
+  return `api/images/${row}?side=${side}`;
 }
 
 /** Create the word "empty" in faint type, to stand in for a cell or a row that has no content. */
