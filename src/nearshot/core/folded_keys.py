@@ -39,13 +39,13 @@ class FoldedKeys:
             self.centre = keys.mean(dim=0)
             self.keys = (keys - self.centre).contiguous()
 
-    def matrix(self, queries: Tensor, key_span: slice = slice(None)) -> Tensor:
-        """Return the kernel between each query and each key in `key_span`: (query, key)."""
+    def matrix(self, queries: Tensor, chosen: Tensor | slice = slice(None)) -> Tensor:
+        """Return the kernel between each query and each `chosen` key: (query, key)."""
         if self.kernel_name == "linear":
-            return queries @ self.keys[key_span].mT
+            return queries @ self.keys[chosen].mT
         # Weights this small change no sum, but as denormals they would slow every later product.
         floor = math.log2(torch.finfo(queries.dtype).tiny) / 2
-        return self._log2_matrix(queries, key_span).clamp_min_(floor).exp2_()
+        return self._log2_matrix(queries, chosen).clamp_min_(floor).exp2_()
 
     def add_attention(self, total: Tensor, queries: Tensor, values: Tensor) -> None:
         """Add Σ κ(key, query) · value to each query's row of `total`, in place, a tile at a time.
@@ -61,31 +61,31 @@ class FoldedKeys:
         for strip_queries, strip_total in strips:
             for start in range(0, len(values), keys_per_tile):
                 check_cancelled()
-                key_span = slice(start, start + keys_per_tile)
-                strip_total.addmm_(self.matrix(strip_queries, key_span), values[key_span])
+                chosen = slice(start, start + keys_per_tile)
+                strip_total.addmm_(self.matrix(strip_queries, chosen), values[chosen])
 
-    def _log2_matrix(self, queries: Tensor, key_span: slice) -> Tensor:
-        """Return log₂ of the kernel between each query and each key in `key_span`: (query, key)."""
+    def _log2_matrix(self, queries: Tensor, chosen: Tensor | slice) -> Tensor:
+        """Return log₂ of the kernel between each query and each `chosen` key: (query, key)."""
         if self.kernel_name == "exponential":
-            return queries @ self.keys[key_span].mT
+            return queries @ self.keys[chosen].mT
         centred = queries - self.centre
         if self.kernel_name == "laplacian":
-            return torch.cdist(centred, self.keys[key_span], p=1).mul_(-self.scale)
-        squares = self._squared_distances(centred, key_span)
+            return torch.cdist(centred, self.keys[chosen], p=1).mul_(-self.scale)
+        squares = self._squared_distances(centred, chosen)
         if self.kernel_name == "rbf":
             return squares.mul_(-self.scale)
         # Dividing by the reciprocal root is quicker than multiplying by the root.
         return torch.div(-self.scale, squares.rsqrt_(), out=squares)
 
-    def _squared_distances(self, centred_queries: Tensor, key_span: slice) -> Tensor:
-        """Return the squared distance from each query to each key in `key_span`: (query, key).
+    def _squared_distances(self, centred_queries: Tensor, chosen: Tensor | slice) -> Tensor:
+        """Return the squared distance from each query to each `chosen` key: (query, key).
 
         `centred_queries` must already have had the keys' mean subtracted. A distance that is within
         rounding of zero is made exactly zero.
         """
         query_norms = centred_queries.square().sum(dim=1, keepdim=True)
-        squares = query_norms + self._squared_key_norms[key_span]
-        squares.addmm_(centred_queries, self.keys[key_span].mT, alpha=-2)
+        squares = query_norms + self._squared_key_norms[chosen]
+        squares.addmm_(centred_queries, self.keys[chosen].mT, alpha=-2)
         # Where a key meets a query their norms are equal, so the query's alone sets the tolerance.
         rounding = query_norms * (_ROUNDING_EPSILONS * torch.finfo(centred_queries.dtype).eps)
         if (squares.amin(dim=1, keepdim=True) <= rounding).any():

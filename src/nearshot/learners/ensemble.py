@@ -1,6 +1,7 @@
 """A weighted average of several `KernelDescent` learners that see the same examples."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 
 import torch
 from pydantic import Field, SerializeAsAny
@@ -10,7 +11,13 @@ from nearshot.core.episodes import Context
 from nearshot.core.specs import Settings, Shape
 from nearshot.learners.functional_gd import Expansion, KernelDescent, fold_learners
 from nearshot.learners.landmarks import LandmarkDescent
-from nearshot.learners.learner import AdditiveLearner, Attribution, float64_parameter
+from nearshot.learners.learner import (
+    AdditiveLearner,
+    Attribution,
+    Contributions,
+    Similarity,
+    float64_parameter,
+)
 
 _CLASS_OF_SPEC: dict[type[KernelDescent.Spec], type[KernelDescent]] = {
     KernelDescent.Spec: KernelDescent,
@@ -144,20 +151,35 @@ class Ensemble(AdditiveLearner):
             total += attributions
         return total
 
-    def similarity(self, x: Tensor, examples: Tensor) -> Tensor:
-        """Return the members' weighted similarity of each query to each example: (query, example).
+    def bind_contributions(
+        self, state: list[Expansion], x: Tensor, direction: Tensor
+    ) -> Contributions:
+        """Return a function that gives any of the terms of `attribute_to_examples`, on demand."""
+        if not isinstance(self.members[0], LandmarkDescent):
+            # Each member would hold all its terms, where their sum will do.
+            return super().bind_contributions(state, x, direction)
+        functions = [
+            member.bind_contributions(member_state, x, direction * share)
+            for member, member_state, share in zip(self.members, state, self.shares, strict=True)
+        ]
+        return lambda *chosen: reduce(Tensor.add_, (function(*chosen) for function in functions))
+
+    def bind_similarity(self, examples: Tensor) -> Similarity:
+        """Return a function for the members' weighted similarity of queries to these `examples`.
 
         A member's similarity is the sum of its nonlinear kernels. Members with none are left out,
-        and if none remains, the result is minus the Euclidean distance.
+        and if none remains, the function gives minus the Euclidean distance.
         """
-        similarities = [
-            member.similarity(x, examples).mul_(share)
-            for member, share in zip(self.members, self.shares, strict=True)
+        weighted = [
+            (member.bind_similarity(examples), share)
+            for member, share in zip(self.members, self.shares.tolist(), strict=True)
             if member.nonlinear_heads
         ]
-        if not similarities:
-            return super().similarity(x, examples)
-        return sum(similarities[1:], start=similarities[0])
+        if not weighted:
+            return super().bind_similarity(examples)
+        return lambda x, chosen: reduce(
+            Tensor.add_, (similarity(x, chosen).mul_(share) for similarity, share in weighted)
+        )
 
     def export_state(self, state: list[Expansion]) -> dict[str, Tensor]:
         """Return the tensors to save from each member's fitted state, keyed as "0/coefficients".

@@ -26,12 +26,12 @@ class _FoldedHead(NamedTuple):
     weight: float
     keys: FoldedKeys
 
-    def matrix(self, x: Tensor, key_span: slice) -> Tensor:
-        """Return one attention head's kernel between the rows `x` and its keys in `key_span`.
+    def matrix(self, x: Tensor, chosen: Tensor | slice) -> Tensor:
+        """Return one attention head's kernel between the rows `x` and its `chosen` keys.
 
         The result is (row, key), and is not yet multiplied by the head's weight.
         """
-        return self.keys.matrix(self.feature_map(x), key_span)
+        return self.keys.matrix(self.feature_map(x), chosen)
 
 
 class FoldedHeads:
@@ -47,15 +47,15 @@ class FoldedHeads:
             for head, head_keys in zip(heads, keys, strict=True)
         ]
 
-    def matrix(self, x: Tensor, key_span: slice = slice(None)) -> Tensor:
+    def matrix(self, x: Tensor, chosen: Tensor | slice = slice(None)) -> Tensor:
         """Return the weighted sum of the heads' kernels between the rows `x` and the keys.
 
-        Only the keys in `key_span` are used, and the result is (row, key).
+        Only the `chosen` keys are used, and the result is (row, key).
         """
         first, *others = self.heads
-        total = first.matrix(x, key_span).mul_(first.weight)
+        total = first.matrix(x, chosen).mul_(first.weight)
         for head in others:
-            total.add_(head.matrix(x, key_span), alpha=head.weight)
+            total.add_(head.matrix(x, chosen), alpha=head.weight)
         return total
 
 

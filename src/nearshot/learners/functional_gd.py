@@ -39,7 +39,7 @@ from nearshot.core.likelihoods import Categorical, Gaussian, Likelihood
 from nearshot.core.specs import Settings, Shape
 from nearshot.learners.folded_heads import FoldedHeads, FoldedPredictor
 from nearshot.learners.heads import Head, HeadSpec
-from nearshot.learners.learner import AdditiveLearner, Attribution, float64_parameter
+from nearshot.learners.learner import AdditiveLearner, Attribution, Similarity, float64_parameter
 from nearshot.learners.prior_mean import PriorMean, PriorMeanKind
 
 _MAX_KEYS_FOR_DENSE_MATRIX = 512
@@ -396,15 +396,15 @@ class KernelDescent(AdditiveLearner):
             attributions[:, head.span] += head.attribute_change(x, reference, head_keys, votes)
         return attributions[:, :n_features]
 
-    def similarity(self, x: Tensor, examples: Tensor) -> Tensor:
-        """Return the summed kernel of the nonlinear heads between each query and each example.
+    def bind_similarity(self, examples: Tensor) -> Similarity:
+        """Return a function for the summed kernel of the nonlinear heads with these `examples`.
 
-        If every head is linear, return minus the Euclidean distance. The shape is (query, example).
+        If every head is linear, it gives minus the Euclidean distance.
         """
         heads = self.nonlinear_heads
         if not heads:
-            return super().similarity(x, examples)
-        return FoldedHeads(heads, [head(examples) for head in heads]).matrix(x)
+            return super().bind_similarity(examples)
+        return FoldedHeads(heads, [head(examples) for head in heads]).matrix
 
     # Saving
 

@@ -21,10 +21,11 @@ from torch import Tensor
 from nearshot.core.cores import threads_for
 from nearshot.core.episodes import Context
 from nearshot.learners.functional_gd import Expansion, KernelDescent
-from nearshot.learners.learner import Attribution
+from nearshot.learners.learner import Attribution, Contributions
 from nearshot.progress import progress_bar
 
 _ROWS_PER_STRIP = 1024
+_ROOT_ROWS_PER_BLOCK = 192
 _RELATIVE_JITTER = 1e-13
 """The part of the system's trace that is added to its diagonal, to keep it positive definite."""
 _ABSOLUTE_JITTER = 1e-100
@@ -149,16 +150,62 @@ class LandmarkDescent(KernelDescent):
         examples built into the learner, such as class names. The terms are (query, example).
         """
         assert isinstance(state, LandmarkExpansion)
+        terms = self._compute_all_terms(state, self._compute_influence(state, x), direction)
+        return self._separate_base(x, direction, terms)
+
+    def bind_contributions(self, state: Expansion, x: Tensor, direction: Tensor) -> Contributions:
+        """Return a function that gives any of the terms of `attribute_to_examples`, on demand.
+
+        A term needs its example's kernel with every landmark, so only those asked for are computed.
+        """
+        assert isinstance(state, LandmarkExpansion)
+        influence = self._compute_influence(state, x)
         kernel_to_landmarks = self._bind_keys(state.keys)
+
+        def compute(queries: Tensor, examples: Tensor | None) -> Tensor:
+            """Return the terms for these queries and examples, as `Contributions` describes."""
+            if examples is None:
+                terms = self._compute_all_terms(state, influence[queries], direction[queries])
+                return terms[:, self.spec.anchors :]
+            pair_queries = queries.repeat_interleave(examples.shape[1])
+            pairs = state.context.take(examples.flatten())
+            strips = self._iterate_strips(pairs, kernel_to_landmarks, with_anchors=False)
+            pair_terms = []
+            for strip, rows in zip(strips, pair_queries.split(_ROWS_PER_STRIP), strict=True):
+                votes = (direction[rows] * strip.residuals * strip.weight).sum(dim=1)
+                pair_terms.append(strip.kernels.mul_(influence[rows]).sum(dim=1) * votes)
+            return torch.cat(pair_terms).view(examples.shape)
+
+        return compute
+
+    def _compute_influence(self, state: LandmarkExpansion, x: Tensor) -> Tensor:
+        """Return the queries' kernels with the landmarks, times the system's inverse.
+
+        The result is (query, landmark). Its product with an example's kernels with the landmarks is
+        that example's weight in the query's output.
+        """
+        kernels = self._bind_keys(state.keys)(x)
         root = state.inverse_root
-        influence = kernel_to_landmarks(x) @ root.mT @ root * self.step_sizes[0]
-        terms = x.new_empty(len(x), self.spec.anchors + len(state.context.x))
+        influence = torch.zeros_like(kernels)
+        # The root is lower triangular, so each block of its rows ends in zeros, which are skipped.
+        for start in range(0, len(root), _ROOT_ROWS_PER_BLOCK):
+            stop = start + _ROOT_ROWS_PER_BLOCK
+            block = root[start:stop, :stop]
+            influence[:, :stop].addmm_(kernels[:, :stop] @ block.mT, block)
+        return influence * self.step_sizes[0]
+
+    def _compute_all_terms(
+        self, state: LandmarkExpansion, influence: Tensor, direction: Tensor
+    ) -> Tensor:
+        """Return every anchor's and example's term for the queries that have this `influence`."""
+        terms = influence.new_empty(len(influence), self.spec.anchors + len(state.context.x))
         start = 0
-        for kernels, residuals, weight in self._iterate_strips(state.context, kernel_to_landmarks):
+        strips = self._iterate_strips(state.context, self._bind_keys(state.keys))
+        for kernels, residuals, weight in strips:
             votes = direction @ (residuals * weight).mT
             terms[:, start : start + len(kernels)] = (influence @ kernels.mT).mul_(votes)
             start += len(kernels)
-        return self._separate_base(x, direction, terms)
+        return terms
 
     def leave_one_out(self, state: LandmarkExpansion, group: Tensor, n_groups: int) -> Tensor:
         """Return the output for each group of duplicate examples, were it left out of the fit.
@@ -222,17 +269,22 @@ class LandmarkDescent(KernelDescent):
         return x
 
     def _iterate_strips(
-        self, context: Context, kernel_to_landmarks: Callable[[Tensor], Tensor]
+        self,
+        context: Context,
+        kernel_to_landmarks: Callable[[Tensor], Tensor],
+        *,
+        with_anchors: bool = True,
     ) -> Iterator[_Strip]:
         """Yield the kernel values, residuals and weights of the examples, a block at a time.
 
         `kernel_to_landmarks` gives the rows' kernel with the landmarks, the subset on which the
-        Nyström approximation is built. A residual is a label less the prior mean. The first block
-        starts with any labelled rows that the learner itself stores (its anchors).
+        Nyström approximation is built. A residual is a label less the prior mean. If
+        `with_anchors`, the first block starts with any labelled rows that the learner itself
+        stores.
         """
         for start in range(0, context.x.shape[-2], _ROWS_PER_STRIP):
             examples = context.take(slice(start, start + _ROWS_PER_STRIP))
-            rows = slice(0 if start == 0 else self.spec.anchors, None)
+            rows = slice(0 if start == 0 and with_anchors else self.spec.anchors, None)
             x, y, weight = (tensor[..., rows, :] for tensor in self.prepend_anchors(examples))
             yield _Strip(kernel_to_landmarks(x), y - self._evaluate_prior(x, y.shape[-1]), weight)
 

@@ -165,6 +165,19 @@ class Learner(nn.Module):
         return []
 
 
+Contributions = Callable[[Tensor, Tensor | None], Tensor]
+"""A function that gives examples' terms in the scores of some queries, which it was made for.
+
+It takes those queries' indices, (query,), and for each the indices of some examples,
+(query, chosen), or None for every example. The result has a row for each query.
+"""
+Similarity = Callable[[Tensor, Tensor | slice], Tensor]
+"""A function from queries and a choice of examples to their similarities, (query, chosen).
+
+Only the order within a row has meaning.
+"""
+
+
 class Attribution(NamedTuple):
     """Each query's score, split into a base and one term for each example."""
 
@@ -209,12 +222,27 @@ class AdditiveLearner(Learner):
         """
         return None
 
-    def similarity(self, x: Tensor, examples: Tensor) -> Tensor:
-        """Return how similar the learner finds each query in `x` to each example: (query, example).
+    def bind_contributions(self, state: State, x: Tensor, direction: Tensor) -> Contributions:
+        """Return a function that gives any of the terms of `attribute_to_examples`, on demand.
 
-        Only the order within a row has meaning. This default is minus the Euclidean distance.
+        This default computes them all at once. A learner for which that is slow overrides it.
         """
-        return -torch.cdist(x, examples)
+        _, contributions = self.attribute_to_examples(state, x, direction)
+
+        def look_up(queries: Tensor, examples: Tensor | None) -> Tensor:
+            """Return the terms for these queries and examples, as `Contributions` describes."""
+            if examples is None:
+                return contributions[queries]
+            return contributions[queries[:, None], examples]
+
+        return look_up
+
+    def bind_similarity(self, examples: Tensor) -> Similarity:
+        """Return a function that says how similar the learner finds queries to these `examples`.
+
+        This default gives minus the Euclidean distance.
+        """
+        return lambda x, chosen: -torch.cdist(x, examples[chosen])
 
     def make_fast_predictor(self, state: State) -> Callable[[Tensor], Tensor]:
         """Return the quickest function from queries to their outputs for this one `state`.

@@ -16,6 +16,7 @@ from nearshot.data.matching import align_columns
 from nearshot.data.table import Table
 from nearshot.encoders.embedder import VectorsByEncoder
 from nearshot.errors import translate_memory_errors
+from nearshot.learners.learner import Contributions
 from nearshot.model.model import NUMBERS_AT_ONCE, Model
 from nearshot.notices import Notice, notify
 from nearshot.progress import collect_with_progress
@@ -267,6 +268,21 @@ class Prediction:
         if self.blank is not None:
             base = torch.where(self.blank, score, base)
         return score, base, self._zero_blank_rows(contributions)
+
+    @torch.no_grad()
+    def bind_contributions(self) -> Contributions:
+        """Return a function that gives any of the examples' parts from `attribute_to_examples`.
+
+        With many examples, asking it for a few is far quicker than computing them all.
+        """
+        learner = self.model.solution.learner
+        direction = self.coder.explained_direction(self.decided).to(self.x)
+        slope, _ = self.calibration.slope_and_offset(self.outputs)
+        return learner.bind_contributions(
+            self.model.solution.state,
+            self.x.to(learner.dtype),
+            self._zero_blank_rows(direction * slope).to(learner.dtype),
+        )
 
     # Parts of the batch
 
