@@ -22,6 +22,7 @@ from nearshot.encoders.minilm import MiniLmEncoder
 from nearshot.encoders.onnx_text import OnnxTextEncoder
 from nearshot.encoders.pipeline import Pipeline
 from nearshot.encoders.sentence_transformer import SentenceTransformerEncoder
+from nearshot.encoders.siglip import SiglipEncoder
 from nearshot.encoders.text import TextEncoder
 
 ENCODERS: list[type[Encoder]] = [
@@ -29,6 +30,7 @@ ENCODERS: list[type[Encoder]] = [
     OnnxTextEncoder,
     BertTextEncoder,
     SentenceTransformerEncoder,
+    SiglipEncoder,
     ImageEncoder,
     InstructedEncoder,
 ]

@@ -9,7 +9,7 @@ import numpy as np
 
 from nearshot.core.specs import Settings
 from nearshot.encoders.catalogue import find_encoder, is_on_disk
-from nearshot.encoders.encoder import Encoder, EncoderKind, Reading, Vector
+from nearshot.encoders.encoder import Caption, Encoder, EncoderKind, Reading, Vector
 from nearshot.encoders.everyday_texts import EVERYDAY_TEXTS
 from nearshot.encoders.text_checks import report_unreadable_texts
 from nearshot.errors import InputError
@@ -138,6 +138,9 @@ class Embedder:
         `place` says where the texts came from, such as "column 'text'". If it is given, the user
         gets notice of texts, new to the first encoder, that the encoders would read badly.
         """
+        if not contents and identities and identities[0].kind == "image":
+            # Only a vector shows how wide an image encoder's are. "" stands for a blank image.
+            return [(name, vectors[:0]) for name, vectors in self.embed(identities, [""], {})]
 
         def embed_with(identity: EncoderIdentity) -> Iterable[tuple[str, Vector]]:
             """Embed the enclosing call's `contents` with the one encoder that `identity` records.
@@ -170,6 +173,28 @@ class Embedder:
 
             return list(chain.from_iterable(parallel_map(embed_with, identities, np.inf)))
         return list(chain.from_iterable(map(embed_with, identities)))
+
+    def embed_class_names(
+        self, identities: Sequence[EncoderIdentity], names: list[str], widths: Sequence[int]
+    ) -> list[tuple[str, Vector]]:
+        """Embed the names of classes as `embed` does texts, also with encoders of images.
+
+        Those are given a caption for each name. One that reads no captions gives zeros, as many as
+        its entry in `widths`.
+        """
+        if identities[0].kind != "image":
+            return self.embed(identities, names, {})
+        blocks = []
+        for identity, width in zip(identities, widths, strict=True):
+            template = identity.reading.caption
+            if not template:
+                blocks.append(("embedding", np.zeros((len(names), width), np.float32)))
+                continue
+            captions = [Caption(template.replace("{}", name)) for name in names]
+            # The prefix keeps a caption's key apart from any image's digest.
+            keys = [f"caption: {caption.text}" for caption in captions]
+            blocks += self.embed([identity], keys, dict(zip(keys, captions, strict=True)))
+        return blocks
 
     def compute_centre(self, identity: EncoderIdentity) -> tuple[float, ...]:
         """Return the mean embedding of fixed everyday texts, by the encoder `identity` records.

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from itertools import islice
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +33,12 @@ _VECTORS_PER_CACHE_WRITE = 512
 _MIN_NORM = 1e-12
 
 
+class Caption(NamedTuple):
+    """Words that an image encoder is to embed, in place of an image."""
+
+    text: str
+
+
 class Reading(SavedSettings):
     """How an encoder reads an input: all that decides the vector, apart from the weights.
 
@@ -59,6 +65,8 @@ class Reading(SavedSettings):
     """
     precision: Precision = "float32"
     """With "int8", the network is quicker, and its vectors are near those in float32."""
+    caption: str = ""
+    """What an image encoder is told of a class, with {} for its name, or "" if it reads none."""
     uses_library_defaults: bool = Field(default=False, exclude=True)
     """Whether a text model is left to sentence-transformers, with the model's default prompt.
 
@@ -66,7 +74,7 @@ class Reading(SavedSettings):
     never given, is not affected. This field is not written to cache keys or to files.
     """
 
-    sparse_fields = ("scales_logits", "readable_text", "precision")
+    sparse_fields = ("scales_logits", "readable_text", "precision", "caption")
 
     def clean(self, text: str) -> str:
         """Return what the network is given of a cell: its readable text, or else all of it."""

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nearshot.errors import NearshotError
+from nearshot.notices import Notice, notify
 from nearshot.progress import should_show_progress
 from nearshot.wording import Option, quote
 
@@ -33,6 +34,15 @@ class UnavailableError(NearshotError):
         self.problem = problem
 
 
+class LargeDownload(Notice):
+    """A notice that a large model is about to be downloaded."""
+
+    name: str
+    megabytes: int
+    says = "Downloading {name}, which is {megabytes:,} MB. This happens only once."
+    severity = "note"
+
+
 class Manifest(NamedTuple):
     """The files that one type of model is made of, and what it needs in order to run."""
 
@@ -46,6 +56,8 @@ class Manifest(NamedTuple):
     """What messages call the model. It is also the name of the option that chooses the model."""
     check_installed: Callable[[], object] | None = None
     """A function that raises if the optional library for this type of model is missing."""
+    megabytes: int | None = None
+    """The size of the download, if it is large enough for the user to be told first."""
 
     @property
     def weights_name(self) -> str:
@@ -203,6 +215,10 @@ def _download(name: str, manifest: Manifest, commit: str | None) -> ModelFiles:
     `manifest` lists the files to fetch, and `commit` pins a revision. Raise `UnavailableError` if
     the download fails or is incomplete.
     """
+    from huggingface_hub import constants
+
+    if manifest.megabytes and not constants.HF_HUB_OFFLINE:
+        notify(LargeDownload(name, manifest.megabytes))
     try:
         folder = _fetch_snapshot(name, manifest.patterns, commit, offline=False)
     except Exception as error:  # The hub's client lets its HTTP library's own errors through.

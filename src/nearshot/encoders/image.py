@@ -1,6 +1,8 @@
 """The image encoder: dinov2-small, or any other vision model that transformers can load."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
@@ -12,6 +14,7 @@ from nearshot.encoders.encoder import (
     Encoder,
     IndexedVectors,
     Reading,
+    Vector,
     scale_to_unit_length,
 )
 from nearshot.encoders.hub import (
@@ -35,7 +38,7 @@ def _import_transformers() -> ModuleType:
     return import_extra("transformers", extra="images", purpose="Encoding images")
 
 
-_DINO_NAME = "facebook/dinov2-small"
+DINO_NAME = "facebook/dinov2-small"
 _CONFIG_FILES = ("config.json", "preprocessor_config.json")
 _MANIFEST = Manifest(
     patterns=("*.json", "*.safetensors"),
@@ -68,7 +71,7 @@ class ImageEncoder(Encoder):
     """
 
     kind = "image"
-    short_names: ClassVar[Mapping[str, str]] = {"auto": _DINO_NAME, "dinov2-small": _DINO_NAME}
+    short_names: ClassVar[Mapping[str, str]] = {"auto": DINO_NAME, "dinov2-small": DINO_NAME}
 
     def __init__(self, name: str, files: ModelFiles, device: str, pipeline: Pipeline) -> None:
         super().__init__(name, files, device, pipeline)
@@ -78,7 +81,7 @@ class ImageEncoder(Encoder):
             self.reading = Reading(pipeline=pipeline)
 
     @classmethod
-    def manifest_for(cls, name: str) -> Manifest:
+    def manifest_for(cls, name: str) -> Manifest | None:
         """Return the patterns of the files that make up the vision model `name`.
 
         A CLIP model saved by sentence-transformers keeps its weights in a subfolder, so such a
@@ -122,22 +125,31 @@ class ImageEncoder(Encoder):
         """Yield each image's index and unit vector, running the model on one image at a time.
 
         `items` are the images. The encoding settings `reading` may truncate the vector first. One
-        image is enough work for a CPU, and a vector that is computed alone cannot depend on the
+        image is enough work for a core, and a vector that is computed alone cannot depend on the
         rest of a batch.
         """
+        from nearshot.core.cores import parallel_map
+
         n_kept = reading.pipeline.truncate_dim if reading.pipeline else None
-        for index, image in enumerate(items):
-            # A row with no image comes as "", and its vector decides nothing.
-            embedding = _pooled_output(self._run(image or make_placeholder_image())).numpy()
+        for index, embedding in enumerate(parallel_map(self._embed, items, math.inf)):
             yield index, scale_to_unit_length(embedding[:n_kept])
+
+    def _embed(self, item: Any) -> Vector:
+        """Return one image's vector, neither truncated nor scaled."""
+        # A row with no image comes as "", and its vector decides nothing.
+        return _pooled_output(self._run(item or make_placeholder_image())).numpy()
+
+    def _load_model(self) -> tuple[Any, Any]:
+        """Return transformers' image processor and the model, which only one thread loads."""
+        with LOADING_LOCK:
+            return self._processor_and_model
 
     def _run(self, image: Any, **options: bool) -> Any:
         """Preprocess one image, and return the vision model's output object for it.
 
         `options` are passed on to the model.
         """
-        with LOADING_LOCK:
-            processor, model = self._processor_and_model
+        processor, model = self._load_model()
         pixels = processor(images=open_image(image), return_tensors="pt")["pixel_values"]
         forward = getattr(model, "get_image_features", model)  # CLIP's own call wants a text too.
         try:
@@ -151,9 +163,8 @@ class ImageEncoder(Encoder):
 
         The model is in evaluation mode, with gradients off.
         """
-        quieten_transformers()
         folder = self.files.folder / Path(self.files.weights).parent
-        with reporting_load_errors(self.name):
+        with reporting_load_errors(self.name), _hide_transformers_warnings():
             processor = self._transformers.AutoImageProcessor.from_pretrained(
                 folder, backend="pil", trust_remote_code=False
             )
@@ -163,6 +174,20 @@ class ImageEncoder(Encoder):
         if any(key.startswith("pooler") for key in loading_info["missing_keys"]):
             model.pooler = None  # It would have random weights.
         return processor, model.to(self.device).eval().requires_grad_(False)
+
+
+@contextmanager
+def _hide_transformers_warnings() -> Iterator[None]:
+    """Hide transformers' remarks on a model's files in the block, which no user can act on."""
+    from transformers.utils import logging
+
+    quieten_transformers()
+    earlier = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(earlier)
 
 
 def _pooled_output(output: Any) -> "Tensor":

@@ -3,7 +3,8 @@
 For texts, the preset `fast` is MiniLM in int8. `auto` is MiniLM and e5, or a multilingual model if
 the texts are not in English. `thorough` is `auto` plus flan-t5, which is asked to classify each
 text.
-For images, every preset is the default image encoder.
+For images, `fast` and `auto` are DINOv2, and `thorough` is DINOv2 and SigLIP. Where the classes are
+named, `prefer_captions` puts SigLIP in the place of the first two.
 """
 
 from collections import Counter
@@ -14,9 +15,11 @@ from nearshot.data.readable import readable_text
 from nearshot.encoders.catalogue import find_encoder, find_files, resolve_name
 from nearshot.encoders.embedder import INT8_SUFFIX, EncoderIdentity
 from nearshot.encoders.hub import UnavailableError
+from nearshot.encoders.image import DINO_NAME
 from nearshot.encoders.instructed import MAX_CHOICES, is_instruction_model
 from nearshot.encoders.language import ENGLISH, MULTILINGUAL_NAME, detect_languages
 from nearshot.encoders.minilm import MINILM_NAME
+from nearshot.encoders.siglip import SIGLIP_NAME
 from nearshot.errors import InputError
 from nearshot.notices import Notice, Skipped, notify
 from nearshot.wording import Option, format_list, quote
@@ -108,11 +111,39 @@ def choose_encoders(
     presets = {name for name in names if name in PRESETS}
     model_names = [name for name in names if name not in PRESETS]
     if kind == "image":
-        image_names = ["auto", *model_names] if presets else model_names
-        identities = [load_identity(kind, name, device) for name in image_names]
+        identities = _choose_image_encoders(presets, model_names, device)
     else:
         identities = _choose_text_encoders(presets, model_names, texts, hints, choices, device)
     return tuple({identity.key: identity for identity in identities}.values())
+
+
+def can_prefer_captions(names: Sequence[str]) -> bool:
+    """Return whether the encoders' `names` leave it open which one encoder embeds images."""
+    return set(names) <= {"auto", "fast"}
+
+
+def prefer_captions(names: tuple[str, ...], device: str, *, is_required: bool) -> tuple[str, ...]:
+    """Return SigLIP's name, since it reads class names, if `names` leave the image encoder open.
+
+    Otherwise return `names`, and likewise, with a notice, if it cannot be downloaded. If it
+    `is_required`, that is an error.
+    """
+    if not can_prefer_captions(names):
+        return names
+    if is_required:
+        find_files("image", SIGLIP_NAME)
+    elif _load_if_available("image", SIGLIP_NAME, device) is None:
+        return names
+    return (SIGLIP_NAME,)
+
+
+def is_for_images(names: Sequence[str]) -> bool:
+    """Return whether one of the encoders' `names` is SigLIP's, or a folder with an image model."""
+    return any(
+        resolve_name("image", name) == SIGLIP_NAME
+        or Path(name, "preprocessor_config.json").is_file()
+        for name in names
+    )
 
 
 def load_identity(kind: str, name: str, device: str) -> EncoderIdentity:
@@ -151,8 +182,9 @@ def relocate_encoders(
     saved_names = [identity.name for identity in identities]
     describes_saved_encoders = {
         "auto": True,
-        "fast": saved_names == [MINILM_NAME],
-        "thorough": any(identity.kind == "instructed" for identity in identities),
+        "fast": saved_names == [MINILM_NAME] or kind == "image",
+        "thorough": any(identity.kind == "instructed" for identity in identities)
+        or saved_names == [DINO_NAME, SIGLIP_NAME],
         "none": False,
     }
     relocated = list(identities)
@@ -182,6 +214,16 @@ def _make_folder_absolute(name: str) -> str:
     if folder and folder not in _RESERVED_NAMES and Path(folder).is_dir():
         return str(Path(folder).resolve()) + name.removeprefix(folder)
     return name
+
+
+def _choose_image_encoders(
+    presets: set[str], model_names: list[str], device: str
+) -> list[EncoderIdentity]:
+    """Load the image encoders that the `presets` stand for, and then those in `model_names`."""
+    identities = [load_identity("image", DINO_NAME, device)] if presets else []
+    if "thorough" in presets:
+        identities += filter(None, [_load_if_available("image", SIGLIP_NAME, device)])
+    return identities + [load_identity("image", name, device) for name in model_names]
 
 
 def _choose_text_encoders(
@@ -251,12 +293,12 @@ def _load_for_language(
         if notice is None:
             notice = _detect_foreign_texts(description, hint_texts, _MIN_ENGLISH_SHARE_OF_HINTS)
     if notice is not None:
-        multilingual = _load_if_available(MULTILINGUAL_NAME, device)
+        multilingual = _load_if_available("text", MULTILINGUAL_NAME, device)
         if multilingual is not None:
             notify(notice)
             return [multilingual]
     minilm = load_identity("text", MINILM_NAME, device)
-    e5 = _load_if_available(E5_NAME, device)
+    e5 = _load_if_available("text", E5_NAME, device)
     return [minilm] if e5 is None else [minilm, e5]
 
 
@@ -309,10 +351,10 @@ def _prepare_instruction_model(
     return None
 
 
-def _load_if_available(name: str, device: str) -> EncoderIdentity | None:
-    """Load the text encoder `name`, or give notice and return None if it cannot be downloaded."""
+def _load_if_available(kind: str, name: str, device: str) -> EncoderIdentity | None:
+    """Load the encoder `name`, or give notice and return None if it cannot be downloaded."""
     try:
-        return load_identity("text", name, device)
+        return load_identity(kind, name, device)
     except UnavailableError as error:
         _report_unavailable(name, error)
         return None

@@ -17,11 +17,12 @@ from sklearn.utils.validation import check_is_fitted
 from nearshot.data.codebook import build_codebook
 from nearshot.data.dates import parse_date_order
 from nearshot.data.file_names import check_image_names
+from nearshot.data.images import image_table
 from nearshot.data.inputs import as_table, as_vector
 from nearshot.data.label_sets import LabelSetFormat
 from nearshot.data.matching import align_columns
 from nearshot.data.table import Table
-from nearshot.encoders.presets import parse_encoder_names
+from nearshot.encoders.presets import is_for_images, parse_encoder_names
 from nearshot.errors import InputError
 from nearshot.labelling.teaching.suggestions import check_batch_size, suggest_first, suggest_next
 from nearshot.learners.learner import Learner
@@ -93,7 +94,7 @@ class InContextEstimator(BaseEstimator):
             The examples: a dense, sparse or masked array; a pandas or Polars frame; a dict of
             columns; or a sequence of rows, of dicts, of texts, of image paths (`pathlib.Path`) or
             of PIL images. A frame may mix numbers, categories, dates, missing values and free text.
-            X may be empty for a text classifier whose `classes` parameter names the classes.
+            For text or images, X may be empty if the parameter `classes` names the classes.
         y : array-like of shape (n_examples,)
             Each example's label, or its number for a regressor. For several labels a row, give a
             classifier a list or a set for each row, or a 0/1 matrix with a column for each label.
@@ -114,7 +115,7 @@ class InContextEstimator(BaseEstimator):
         has_unlabelled = unlabeled is not None and not _is_empty(unlabeled)
         if options.classes and _is_empty(X):
             unlabelled = self._convert_to_table(unlabeled) if has_unlabelled else None
-            table = self._build_empty_examples(X, unlabelled)
+            table = self._build_empty_examples(X, unlabelled, options)
         else:
             table = self._convert_to_table(X)
             check_image_names(table, [*options.keep, *options.columns])
@@ -268,8 +269,7 @@ class InContextEstimator(BaseEstimator):
         --------
         explain : Split the same score among the examples instead.
         """
-        model = self._fitted_model
-        table = self._convert_to_table(X, like=model.training_set.table)
+        model, table = self._read_queries(X)
         strips = predict_in_strips(
             model, table, find_reasons, type(self).__name__, runs_encoders=True
         )
@@ -298,8 +298,8 @@ class InContextEstimator(BaseEstimator):
             table, options = self._convert_to_table(X), self._build_options()
             check_image_names(table, [*options.keep, *options.columns])
             return suggest_first(table, options, n)
-        model = self._model
-        return suggest_next(self._align_with_examples(X, model), model, n)
+        model, table = self._read_aligned_rows(X)
+        return suggest_next(table, model, n)
 
     def certify(self, X: Any) -> NDArray[np.bool_]:
         """Check whether each prediction is provably that of the row's nearest example (1-NN).
@@ -491,18 +491,29 @@ class InContextEstimator(BaseEstimator):
             return table
         return replace(table, date_order=parse_date_order(self.dates))
 
-    def _align_with_examples(self, X: Any, model: Model) -> Table:
-        """Convert the user's `X` to a table whose columns match those of `model`'s examples."""
-        examples = model.training_set.table
-        return align_columns(
-            self._convert_to_table(X, like=examples), examples, type(self).__name__
-        )
+    def _read_queries(self, X: Any) -> tuple[Model, Table]:
+        """Return the model that is to answer the user's `X`, and `X` as a table.
 
-    def _build_empty_examples(self, X: Any, unlabelled: Table | None) -> Table:
+        After `fit([], [])`, only the queries show whether the names are for text or for images.
+        """
+        model = self._fitted_model
+        table = self._convert_to_table(X, like=model.training_set.table)
+        is_other_form = table.form == "images" and model.training_set.table.form != "images"
+        if is_other_form and not self._has_fixed_columns:
+            model = model.compute_once(_fit_names_to_images)
+        return model, table
+
+    def _read_aligned_rows(self, X: Any) -> tuple[Model, Table]:
+        """Return what `_read_queries` does, with the columns matched to the model's examples'."""
+        model, table = self._read_queries(X)
+        return model, align_columns(table, model.training_set.table, type(self).__name__)
+
+    def _build_empty_examples(self, X: Any, unlabelled: Table | None, options: Options) -> Table:
         """Return a table of no examples, for a zero-shot fit from class names and an empty `X`.
 
-        Its columns are those of the `unlabelled` rows, or else one column of text. Without such
-        rows, an `X` of several columns raises an `InputError`.
+        Its columns are those of the `unlabelled` rows, or else one column of text, or of images if
+        `options` name an encoder of those. Without such rows, an `X` of several columns raises an
+        `InputError`.
         """
         if unlabelled is not None:
             return unlabelled.take(slice(0))
@@ -512,6 +523,8 @@ class InContextEstimator(BaseEstimator):
                 "X has no rows to show which columns are text. Pass some as unlabeled=, or "
                 "give X one column."
             )
+        if is_for_images(options.encoder):
+            return image_table([])
         return self._convert_to_table([""]).take(slice(0))
 
     def _read_labelled_rows(self, X: Any, y: Any) -> tuple[Options, Table, NDArray[Any]]:
@@ -521,8 +534,7 @@ class InContextEstimator(BaseEstimator):
         columns, and `y` as a vector. If the model has no examples yet, `y` may change the kind of
         target, as from single labels to multilabel.
         """
-        model = self._fitted_model
-        table = self._align_with_examples(X, model)
+        model, table = self._read_aligned_rows(X)
         has_examples = len(model.training_set.y) > 0
         options, y = self._read_target(y, model.options if has_examples else None)
         return options, table, _validate_target(y, options, n_rows=len(table))
@@ -567,8 +579,7 @@ class InContextEstimator(BaseEstimator):
         of a batch, and the results are joined in order. A notice warns the user if the rows, taken
         together, are distributed unlike the examples.
         """
-        model = self._fitted_model
-        table = self._convert_to_table(X, like=model.training_set.table)
+        model, table = self._read_queries(X)
         estimator_name = type(self).__name__
         if len(table) == 1:  # One row cannot show a shift in the data, so none is looked for.
             return predict_in_strips(model, table, extract, estimator_name)[0]
@@ -592,10 +603,9 @@ class InContextEstimator(BaseEstimator):
         label, one for each row, or None for the predicted class. The result's `score` and `base`
         have shape (rows,), and its `contributions` (rows, examples).
         """
-        model = self._fitted_model
+        model, table = self._read_queries(X)
         if target is not None:
             model.examples.coder.check_class_can_be_explained()
-        table = self._convert_to_table(X, like=model.training_set.table)
         labels = None if target is None else _broadcast_labels(target, n_rows=len(table))
 
         def explain_strip(prediction: Prediction) -> Explanation:
@@ -615,6 +625,11 @@ class InContextEstimator(BaseEstimator):
             base=np.concatenate([strip.base for strip in strips]),
             contributions=np.concatenate([strip.contributions for strip in strips]),
         )
+
+
+def _fit_names_to_images(model: Model) -> Model:
+    """Return a model that classifies images by the same class names as `model` does texts."""
+    return fit(model.options, TrainingSet(image_table([]), model.training_set.y))
 
 
 def _params_from_options(options: Options) -> dict[str, object]:

@@ -13,7 +13,6 @@ from sklearn.utils import Tags
 
 from nearshot.data.inputs import as_vector, materialise
 from nearshot.data.levels import declared_levels
-from nearshot.data.matching import align_columns
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.estimators.base import InContextEstimator, LearnerChoice, RandomState
@@ -67,7 +66,7 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
     dates : {"day-first", "month-first", "year-first"}, optional
         How to read dates such as 01/02/03. By default, the order is inferred from the data.
     classes : list of labels, or dict of label to description, optional
-        Classes that need no example. For text, `fit([], [])` is then enough to start with.
+        Classes that need no example. For text and images, `fit([], [])` is then enough.
     class_weight : "balanced" or dict of label to float, optional
         Weights for the decision in `predict`. "balanced" decides as if the classes were equally
         common. Probabilities do not change.
@@ -257,7 +256,7 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
             True for each row that is accepted.
         """
         check_fraction(accuracy, "accuracy")
-        table = self._convert_to_table(X, like=self._fitted_model.training_set.table)
+        _, table = self._read_queries(X)
         sample_audit = self._build_audit(audit, table)
         threshold = sample_audit.find_threshold(accuracy)
         is_accepted = self._predict_with(table, partial(mask_accepted_rows, threshold=threshold))
@@ -287,9 +286,9 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
             the share's interval.
         """
         check_fraction(level, "level")
-        table = self._convert_to_table(X, like=self._fitted_model.training_set.table)
+        model, table = self._read_queries(X)
         probabilities = self._predict_with(table, _class_probabilities)
-        probabilities = probabilities[~blank_rows_for_model(self._fitted_model, table)]
+        probabilities = probabilities[~blank_rows_for_model(model, table)]
         expected_counts = probabilities.sum(axis=0, dtype=float)
         return self._build_audit(audit, table).estimate_shares(
             expected_counts, len(probabilities), level
@@ -349,8 +348,7 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         It is used to guarantee the accuracy of confident predictions, and to estimate class shares.
         `sample` is the user's pair (X, y), or None to use held-out predictions of the examples.
         """
-        model = self._fitted_model
-        queries = align_columns(queries, model.training_set.table, type(self).__name__)
+        model, queries = self._read_aligned_rows(queries)
         if sample is None:
             return Audit.from_examples(RandomExamples(model), [queries])
         if not (isinstance(sample, tuple | list) and len(sample) == 2):

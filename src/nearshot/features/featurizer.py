@@ -101,6 +101,7 @@ class Featurizer:
             plain_layout.with_blocks(blocks),
             centres=_mean_outputs(encoders, "text", embedder),
             usual_answers=_mean_outputs(encoders, "instructed", embedder),
+            captioned=tuple(i for i, identity in enumerate(encoders) if identity.reading.caption),
         )
         x = _concatenate(scaling.apply(unscaled), blocks, embedder.device)
         return cls(columns, scaling, layout, encoders), x
@@ -122,10 +123,11 @@ class Featurizer:
     def transform_class_names(self, class_names: list[str], embedder: Embedder) -> Tensor:
         """Return the features of an imaginary row for each class name, with that name as its text.
 
-        The name fills every text column, and the features of other columns, such as numbers, are 0.
-        The shape is (class names, features).
+        The name fills every text column, or is the caption of the image. The features of other
+        columns, such as numbers, are 0. The shape is (class names, features).
         """
-        outputs = embedder.embed(self.encoders, class_names, {})
+        widths = [stop - start for start, stop in self.layout.embeddings[: len(self.encoders)]]
+        outputs = embedder.embed_class_names(self.encoders, class_names, widths)
         # These blocks make no layout, so their owner does not matter.
         column_blocks = [EncodedBlock(0, name, vectors) for name, vectors in outputs]
         blocks = sort_blocks(column_blocks * len(select_encoded(self.columns)))

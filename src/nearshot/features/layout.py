@@ -22,6 +22,8 @@ _BLOCK_ORDER = ("embedding", "opening", "state", "answer")
 """The names that encoders give their blocks, in the order of the features."""
 _MIN_SPREAD = 0.02
 """A floor on the variance of an encoder's embeddings, which keeps it safe to divide by."""
+_CAPTIONED_SPREAD = 0.25
+"""About the variance of SigLIP's embeddings of photographs, which all share a large part."""
 
 _Features = TypeVar("_Features", "Tensor", NDArray[Any])
 
@@ -67,6 +69,8 @@ class Layout:
     """For each text encoder, its mean embedding of everyday texts. Files in format 1 have none."""
     usual_answers: tuple[tuple[float, ...], ...] = ()
     """For each instruction-tuned model, its mean answer to those texts: its bias among classes."""
+    captioned: tuple[int, ...] = ()
+    """The indices of the image encoders that also embed the classes' names, as captions."""
 
     @property
     def n_plain(self) -> int:
@@ -86,6 +90,11 @@ class Layout:
         return bool(self.centres or self.openings)
 
     @property
+    def can_embed_names(self) -> bool:
+        """Return whether the classes' names can be compared with the rows' texts or images."""
+        return self.has_text or bool(self.captioned)
+
+    @property
     def n_encoders(self) -> int:
         """Return the number of encoders that embed each column of text or images."""
         embedded_columns = {self.owners[start] for start, _ in self.embeddings}
@@ -96,11 +105,12 @@ class Layout:
         """Return, for each block of embeddings, how much its encoder's vectors vary between texts.
 
         That is their total variance over a fixed set of everyday texts. As they are unit vectors,
-        it is 1 minus the squared length of their mean, but at least 0.02. It is 1 if the mean is
-        not known, as for images.
+        it is 1 minus the squared length of their mean, but at least 0.02. The mean is not known for
+        images. It is then 1, or a constant for an encoder that also reads captions.
         """
         if not self.centres:
-            return [1.0] * len(self.embeddings)
+            indices = range(len(self.embeddings))
+            return [_CAPTIONED_SPREAD if index in self.captioned else 1.0 for index in indices]
         encoder_spreads = [
             max(_MIN_SPREAD, 1 - sum(value * value for value in centre)) for centre in self.centres
         ]

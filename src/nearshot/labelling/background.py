@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import copy_context
+from functools import partial
 from typing import TypeVar
 
 from nearshot.core.cancellation import paused_unless
@@ -108,7 +109,8 @@ class BackgroundWorker:
         That covers encoding, predicting and looking for wrong labels. A failed step counts as done.
         """
         is_due = self._refresh_step.is_due or self._suspects_step.is_due
-        return self.has_ended or not (is_due or self._has_rows_to_encode)
+        is_busy = is_due or self._has_rows_to_encode or self.job.teacher.needs_preparing
+        return self.has_ended or not is_busy
 
     def hurry(self) -> None:
         """Make the background thread work without its usual pauses for the next few seconds.
@@ -157,6 +159,7 @@ class BackgroundWorker:
 
         A long step may outlast that wait. `has_ended` is then still false.
         """
+        self._starter_context = copy_context()
         thread = threading.Thread(target=copy_context().run, args=[self._run], daemon=True)
         thread.start()
         try:
@@ -184,11 +187,13 @@ class BackgroundWorker:
         The steps are to predict all the rows, and to look for wrong labels. Return early if the
         rows cannot be encoded, since nothing else can then be done.
         """
-        if not self._attempt(lambda: self._keep_notices(self.job.teacher.prepare)):
-            return
+        teacher = self.job.teacher
+        prepare = partial(self._keep_notices, teacher.prepare)
         while not self._should_stop:
+            if teacher.needs_preparing and not self._attempt(prepare):
+                return
             is_encoding = self._has_rows_to_encode
-            if is_encoding and not self._attempt(self.job.teacher.encode_batch):
+            if is_encoding and not self._attempt(teacher.encode_batch):
                 return
             now = time.monotonic()
             is_hurried = now < self._hurry_until and not is_encoding
@@ -213,18 +218,26 @@ class BackgroundWorker:
             self._keep_notices(self.job.pool.check_texts)
 
     def _keep_notices(self, work: Callable[[], None]) -> None:
-        """Call `work`, and add any notices that it gives to `notices`, for the web page to show."""
-        with send_notices_to(self.notices.append):
+        """Call `work`, and pass on its notices at once, since one may announce a long download.
+
+        They are also added to `notices`, for the web page to show.
+        """
+
+        def keep(notice: Notice) -> None:
+            """Add a notice to `notices`, and give it to whoever started the thread."""
+            self.notices.append(notice)
+            self._starter_context.copy().run(notify, notice)
+
+        with send_notices_to(keep):
             work()
 
     def _attempt(self, work: Callable[[], None]) -> bool:
         """Call `work`, and return whether it succeeded. A failure is reported, and not raised.
 
-        Of the notices (messages for the user) that the work gives, only those that it adds to
-        `self.notices` are passed on. The labelling web page says the rest in its own words. A
-        failure is also noted in `problem`.
+        The notices (messages for the user) that the work gives outside `_keep_notices` are dropped,
+        since the labelling web page says those things in its own words. A failure is also noted in
+        `problem`.
         """
-        n_earlier = len(self.notices)
         try:
             with collect_notices(), translate_memory_errors():
                 work()
@@ -233,6 +246,4 @@ class BackgroundWorker:
             self.problem = str(failure)
             notify(failure)
             return False
-        for notice in self.notices[n_earlier:]:
-            notify(notice)
         return True

@@ -300,7 +300,7 @@ class Job:
 
         Unlike a `BackgroundWorker`, it does not look for wrong labels or unreadable texts.
         """
-        if not self.teacher.is_prepared:
+        if self.teacher.needs_preparing:
             self.teacher.prepare()
         while self.teacher.n_encoded < self.teacher.n_to_encode:
             self.teacher.encode_batch()
@@ -320,7 +320,7 @@ class Job:
             n_changes_due = max(1, by_labels, by_rows)
         if self._phase() == self._caught_up_in and self._n_pending_changes < n_changes_due:
             return
-        if not self.teacher.is_prepared:  # The caller hears the notices about the input.
+        if self.teacher.needs_preparing:  # The caller hears the notices about the input.
             self.teacher.prepare()
             self.pool.check_texts()
         with collect_notices(), hide_progress():  # These speak of a fit that the caller never sees.

@@ -191,6 +191,8 @@ class KernelDescent(AdditiveLearner):
         `keys` holds the examples as each head transforms them. The result is
         `attention_matrix(x, keys) @ values`, but a large matrix is computed one block at a time.
         """
+        if not values.shape[-2]:  # With no example, the prior mean is the whole model.
+            return values.new_zeros(*x.shape[:-1], values.shape[-1])
         normalize = self.spec.form == "nadaraya-watson"
         outputs = [
             head.weight

@@ -1,7 +1,7 @@
 """Fitting in a *cold start*: with named classes, but fewer examples than classes, or none at all.
 
-The classes' names then do most of the work. Names can be compared only with text, so the model uses
-the text columns alone.
+The classes' names then do most of the work. Names can be compared only with text and images, so the
+model of a table uses its text columns alone.
 """
 
 from dataclasses import replace
@@ -9,6 +9,7 @@ from dataclasses import replace
 from nearshot.data.matching import align_columns, stack_tables
 from nearshot.data.table import Table
 from nearshot.encoders.language import MULTILINGUAL_NAME
+from nearshot.encoders.presets import choose_encoders
 from nearshot.errors import InputError
 from nearshot.features.featurizer import choose_table_encoders, collect_cell_texts
 from nearshot.features.schema import infer_text_columns
@@ -64,6 +65,10 @@ def options_for_cold_start(options: Options, training_set: TrainingSet, coder: C
         _require_class_names(options, coder)
     if options.recipe.pretrained or not options.class_phrases(coder):
         return options
+    if training_set.table.form == "images":
+        if not n_examples:
+            _require_captions(options)
+        return options
     return _restrict_to_text(options, training_set, coder)
 
 
@@ -114,8 +119,8 @@ def _restrict_to_text(options: Options, training_set: TrainingSet, coder: Coder)
         if len(training_set.y):
             return options
         raise InputError(
-            f"{rows.message_prefix}with no examples, only text can be classified, and no column "
-            "holds any. Label a row of each class, or name a column of text with ",
+            f"{rows.message_prefix}with no examples, only text and images can be classified, and "
+            "no column holds any. Label a row of each class, or name a column of text with ",
             Option("column", "NAME=text", "columns={name: 'text'}"),
             ".",
         )
@@ -144,6 +149,19 @@ def _rows_to_inspect(training_set: TrainingSet) -> Table:
         rows = stack_tables(rows, align_columns(training_set.unlabelled, rows))
     step = 1 + len(rows) // _MAX_ROWS_INSPECTED
     return rows.take(slice(None, None, step))
+
+
+def _require_captions(options: Options) -> None:
+    """Raise an `InputError` unless one of the image encoders in `options` reads class names."""
+    names = [name for name in options.encoder if name != "none"]
+    encoders = choose_encoders("image", names, (), {}, (), options.device)
+    if not any(identity.reading.caption for identity in encoders):
+        raise InputError(
+            "With no examples, images are matched with the classes' names, which this encoder "
+            "cannot do. Drop ",
+            Option("encoder"),
+            ", or label an image of each class.",
+        )
 
 
 def _require_class_names(options: Options, coder: Coder) -> None:

@@ -34,6 +34,7 @@ from nearshot.model.cold_start import options_for_cold_start, options_for_refit,
 from nearshot.model.column_choice import featurize_useful_columns
 from nearshot.model.examples import Examples
 from nearshot.model.familiarity import Familiarity
+from nearshot.model.named_images import choose_image_encoder
 from nearshot.model.options import Options
 from nearshot.model.recipes.recipe import Recipe, Solution, Tuning
 from nearshot.model.side_information import add_side_information
@@ -99,7 +100,9 @@ def fit(options: Options, training_set: TrainingSet, expected: Array | None = No
     coder = _build_coder(options, options.recipe, training_set, expected)
 
     # Featurize.
-    column_options = options_for_cold_start(options, training_set, coder)
+    column_options = options_for_cold_start(
+        choose_image_encoder(options, training_set), training_set, coder
+    )
     table, featurizer, x = featurize_useful_columns(column_options, training_set, coder, embedder)
     training_set = replace(training_set, table=table)
     recipe = options.recipe.choose_for_features(x)

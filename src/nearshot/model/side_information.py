@@ -67,13 +67,13 @@ def _featurize_class_names(
 ) -> Tensor | None:
     """Return a row of features for each class, from embedding its name as if it were a text.
 
-    Return None if the model has no text column, or if `options` give no phrases for the classes, as
+    Return None if no encoder reads names, or if `options` give no phrases for the classes, as
     when names are turned off or are not words. If `examples` hold these features already, they are
     not computed again.
     """
     if examples.class_name_features is not None:
         return examples.class_name_features
-    if not examples.layout.has_text:
+    if not examples.layout.can_embed_names:
         return None
     phrases = options.class_phrases(examples.coder)
     return featurizer.transform_class_names(phrases, embedder) if phrases else None

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from nearshot.data.output_columns import read_evidence, read_reasons
+from nearshot.encoders.hub import LargeDownload
 from nearshot.labelling.background import BackgroundWorker
 from nearshot.labelling.job import Job
 from nearshot.labelling.picks import AT_RANDOM
@@ -122,6 +123,7 @@ class Views:
             self.spell(notice.message_parts())
             for notice in notices
             if isinstance(notice, LabelNotice)
+            or (isinstance(notice, LargeDownload) and not self.job.teacher.is_prepared)
         ]
 
     # One row

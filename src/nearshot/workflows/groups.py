@@ -13,6 +13,7 @@ from nearshot.features.featurizer import choose_table_encoders
 from nearshot.features.kinds import SpelledAlike
 from nearshot.features.schema import infer_columns
 from nearshot.model.model import Model, fit
+from nearshot.model.named_images import choose_image_encoder
 from nearshot.notices import Notice, notify
 from nearshot.progress import progress_bar
 from nearshot.workflows.datasets import Dataset, LabelledDataset
@@ -80,6 +81,7 @@ def _fix_shared_options(examples: LabelledDataset) -> LabelledDataset:
     options = examples.model_options
     if options.recipe.fixed_columns or len(examples.y) < len(options.classes):
         return examples
+    options = choose_image_encoder(options, examples.to_training_set())
     table = examples.example_features
     columns = infer_columns(
         table, options.column_overrides, encode_text="none" not in options.encoder

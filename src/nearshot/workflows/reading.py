@@ -52,14 +52,13 @@ def read_examples(
 ) -> LabelledDataset:
     """Read a whole file or folder of examples, and work out its target, task and features.
 
-    Some rows must have a label, unless the user named the classes and the rows are not images.
+    Some rows must have a label, unless the user named the classes.
     `other_sheet` is a sheet of the same workbook that holds the rows to predict, and so cannot hold
     the examples.
     """
     codebook = read_codebook(options.classes, exact_labels=options.exact_labels)
     data = _read_whole(path, options, _find_learner_columns(options), other_sheet=other_sheet)
-    needs_labels = data.features.form == "images" or not codebook
-    data, target_columns = prepare_target(data, options, needs_labels=needs_labels)
+    data, target_columns = prepare_target(data, options, needs_labels=not codebook)
     if other_sheet:
         _check_separate_sheets(path, data.cells, other_sheet)
     labelled = _build_labelled(data, target_columns, options, codebook, needs_labels=not codebook)

@@ -16,6 +16,7 @@ from nearshot.labelling.row_keys import RowIndices, shuffle_rows
 from nearshot.labelling.teaching.pool import Pool
 from nearshot.labelling.teaching.suggestions import check_batch_size, choose_rows, fit_if_possible
 from nearshot.model.model import Model
+from nearshot.model.named_images import choose_image_encoder
 from nearshot.notices import Notice, collect_notices, notify
 from nearshot.workflows.added_columns import (
     append_picked_column,
@@ -144,7 +145,8 @@ def _pick_informative_and_random(
     `shuffled_rows`, which holds the unlabelled rows in random order. The other picks are never
     blank, nor duplicates of a row that is labelled or picked.
     """
-    pool.prepare_features()
+    options = choose_image_encoder(pool.options, labelled.to_training_set())
+    pool.prepare_features(reads_names=options.encoder != pool.options.encoder)
     first_copies = pool.first_copy
     is_available = ~np.isin(first_copies, first_copies[labelled.example_rows]) & ~pool.is_blank
     n = min(n, len(np.unique(first_copies[is_available])))
@@ -201,8 +203,10 @@ def _is_sample_unfair(labelled: LabelledDataset, unlabelled_rows: RowIndices) ->
         return False
     chosen_rows = labelled.example_rows[labelled.is_chosen]
     queries = features.take(np.concatenate([unlabelled_rows, chosen_rows]))
+    # The choice comes first, since the user must hear of any download.
+    options = choose_image_encoder(labelled.model_options, training_set)
     with collect_notices():
-        model = fit_if_possible(labelled.model_options, training_set)
+        model = fit_if_possible(options, training_set)
         if model is None:
             return len(labelled.skipped_random_rows) > 0
         objection = Objection.from_skipped_draws(model, features.take(labelled.skipped_random_rows))

@@ -30,7 +30,11 @@ from nearshot.workflows.unlabelled import report_placeholder, report_unlabelled
 
 DEFAULT_TARGET = "label"
 """The target's name for rows that are files, or for a filled file, if the user names no target."""
-_CLASSES_HINT = (" For text, it is enough to name the classes: ", Option("classes", "a,b,c"), ".")
+_CLASSES_HINT = (
+    " For text and images, it is enough to name the classes: ",
+    Option("classes", "a,b,c"),
+    ".",
+)
 _MIN_TYPO_SIMILARITY = 0.75
 """How like a missing target a column's name must be, by difflib's ratio, to be suggested."""
 _MAX_COLUMNS_LISTED = 12
@@ -103,7 +107,7 @@ def prepare_target(
         remedy = "Label some rows."
         if files and files.folder:
             remedy = f"Put each class's {files.kind.noun}s in a subfolder."
-        hint = _CLASSES_HINT if suggest_classes and data.features.form != "images" else ()
+        hint = _CLASSES_HINT if suggest_classes else ()
         raise InputError(
             f"{cells.source} has no examples: no row has a {format_list(target_columns)}. {remedy}",
             *hint,

@@ -16,6 +16,7 @@ from nearshot.data.matching import select_columns
 from nearshot.data.readable_columns import with_readable_text
 from nearshot.data.table import Table
 from nearshot.encoders.embedder import EncoderIdentity, VectorsByEncoder
+from nearshot.encoders.presets import prefer_captions
 from nearshot.encoders.text_checks import report_unreadable_texts
 from nearshot.features.columns import Column, EncodedColumn, select_encoded
 from nearshot.features.featurizer import Featurizer, choose_table_encoders, collect_cell_texts
@@ -105,6 +106,7 @@ class Pool:
         self._encoded_columns = select_encoded(self.main_columns)
         self._keys_by_names: dict[tuple[str, ...], RowKeys] = {}
         self.options = options
+        self._encoder_choice = options.encoder
         self._embeddings = EmbeddingStore(options)
         self._options_lock = threading.Lock()
         self._report_rows_without_text()
@@ -126,16 +128,23 @@ class Pool:
         order = shuffle_distinct_rows(self.keys, _ORDER_SALT + self.options.seed)
         return order[~self.is_blank[order]]
 
-    def prepare_features(self, encoders: Sequence[EncoderIdentity] = ()) -> None:
+    def prepare_features(
+        self, encoders: Sequence[EncoderIdentity] = (), *, reads_names: bool = False
+    ) -> None:
         """Choose the encoders, unless `encoders` are given, and fit the other columns' scaling.
 
         Encoders embed texts and images, and may have to be downloaded. This also fixes the columns'
         types in `self.options`, so that a model of a few labelled rows reads them as all the rows
-        are read.
+        are read. With `reads_names`, images get an encoder that can match them with class names,
+        unless the user chose another.
         """
-        options = self.options
+        options = replace(self.options, encoder=self._encoder_choice)
         sample = self.table.take(self.random_order()[:_MAX_SAMPLE_ROWS])
-        names = tuple("auto" if name == "thorough" else name for name in options.encoder)
+        names = options.encoder
+        if self.table.form != "images":
+            names = tuple("auto" if name == "thorough" else name for name in names)
+        elif reads_names:
+            names = prefer_captions(names, options.device, is_required=False)
         self.encoders = encoders or choose_table_encoders(
             sample, self.columns, names, (), options.device
         )

@@ -12,6 +12,7 @@ from nearshot.labelling.row_keys import RowIndices
 from nearshot.labelling.storage.label_store import LabelSnapshot, LabelStore
 from nearshot.labelling.teaching.confirmation_bias import ConfirmationBias
 from nearshot.labelling.teaching.live_model import LiveModel, SnapshotModel
+from nearshot.labelling.teaching.name_use import NameUse
 from nearshot.labelling.teaching.pool import Pool
 from nearshot.labelling.teaching.pool_predictions import HeldOutAnswers, PoolPredictions
 from nearshot.labelling.teaching.row_answers import RowAnswers
@@ -27,16 +28,17 @@ _OVERHEAD_CHARACTERS = 20
 """The fixed cost of encoding a row, as the number of characters that would take as long."""
 _MIN_TEXTS_PER_BATCH = 4
 _IMAGES_PER_BATCH = 16
+_CAPTIONED_IMAGES_PER_BATCH = 6
 
 
 class Teacher:
     """The model of a store's labels, its answers for a pool's rows, and the rows to label next.
 
     `pool` has the rows, `store` their labels, and `lock` guards the store and what is published
-    here. Four methods are slow, and are meant for a background thread: `Teacher.prepare`, once, and
-    then `encode_batch`, `refresh_answers` and `find_suspects`. They take the `lock` themselves
-    where they need it, and only to read the labels or to publish a result. For all the others, the
-    caller holds the `lock`.
+    here. Four methods are slow, and are meant for a background thread: `Teacher.prepare`, whenever
+    `needs_preparing`, and then `encode_batch`, `refresh_answers` and `find_suspects`. They take the
+    `lock` themselves where they need it, and only to read the labels or to publish a result. For
+    all the others, the caller holds the `lock`.
     """
 
     _cumulative_costs: NDArray[np.int64]
@@ -57,6 +59,7 @@ class Teacher:
         self.has_refreshed = False
         """Whether `refresh_answers` has published a result."""
         self._shortlist: Shortlist | None = None
+        self._name_use = NameUse(pool, store)
         self.reset_model()
 
     def reset_model(self) -> None:
@@ -71,6 +74,12 @@ class Teacher:
         """The labels that `refresh_answers` last saw, and its answers, which need no model."""
 
     # Quick methods
+
+    @property
+    def needs_preparing(self) -> bool:
+        """Tell whether the encoders have yet to be chosen, or new class names call for another."""
+        with self.lock:
+            return not self.is_prepared or self._name_use.is_due
 
     def new_row_mask(self) -> NDArray[np.bool_]:
         """Return a mask of the pool's rows that are worth offering for a label.
@@ -166,7 +175,14 @@ class Teacher:
 
     def prepare(self) -> None:
         """Choose and, if need be, download the encoders, and estimate each row's cost to encode."""
-        self.pool.prepare_features()
+        with self.lock:
+            reads_names = self._name_use.decide()
+            if self.is_prepared:  # What the earlier encoder gave is of no more use.
+                self.is_prepared = self.has_refreshed = False
+                self.n_encoded = 0
+                self._shortlist = None
+                self.reset_model()
+        self.pool.prepare_features(reads_names=reads_names)
         self.is_prepared = True
         costs = self.pool.text_lengths()[self._order] + _OVERHEAD_CHARACTERS
         self._cumulative_costs = np.cumsum(costs)
@@ -177,7 +193,8 @@ class Teacher:
         """Encode the next batch of the pool's texts or images, about a second's worth."""
         start = self.n_encoded
         if self.pool.table.form == "images":
-            end = start + _IMAGES_PER_BATCH
+            is_captioned = any(identity.reading.caption for identity in self.pool.encoders)
+            end = start + (_CAPTIONED_IMAGES_PER_BATCH if is_captioned else _IMAGES_PER_BATCH)
         else:
             budget = self._cumulative_costs[start] + _CHARACTERS_PER_BATCH
             end = int(np.searchsorted(self._cumulative_costs, budget))

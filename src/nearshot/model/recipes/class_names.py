@@ -1,8 +1,8 @@
-"""What the names of the classes say about a text before any example does.
+"""What the names of the classes say about a text or an image, before any example does.
 
-Each name is embedded like a text, and helps in two ways. The prior mean favours the classes whose
-names lie near the text. Each name is also an *anchor*: one more example of its class. With no
-examples, that is the whole model.
+Each name is embedded like a text, or as an image's caption. The prior mean favours the classes
+whose names lie near the row. For text, each name is also an *anchor*: one more example of its
+class. With no examples, that is the whole model.
 """
 
 from itertools import cycle
@@ -42,6 +42,8 @@ class NamePrior(Settings):
 
     share: tuple[float, float] = (1.0, 2.0)
     """(a, b): with K classes, nearness to a trusted name has the weight a + b/K."""
+    caption_share: float = 2.25
+    """That weight for an image's nearness to a name, whatever the number of classes."""
     centre_rows: float = 6.0
     """Nearness is measured from the examples' mean, with this many everyday texts among them."""
     even_rows: float = 4.0
@@ -95,10 +97,14 @@ class NamePrior(Settings):
 
         n_columns = len(layout.embeddings) // layout.n_encoders
         strength = self.share[0] + self.share[1] / len(names)
+        shares = trust.shares
+        if layout.captioned:  # The other image encoders have no vector for a name.
+            strength = self.caption_share
+            shares = (1 / len(layout.captioned),) * layout.n_encoders
         for index, (span, spread) in enumerate(zip(layout.embeddings, layout.spreads, strict=True)):
             block = slice(*span)
             encoder = index % layout.n_encoders
-            scale = trust.names * strength * trust.shares[encoder] / spread / n_columns
+            scale = trust.names * strength * shares[encoder] / spread / n_columns
             centred_names = names[:, block] - names[:, block].mean(dim=0)
             weight[block] = examples.coder.class_values_to_codes(centred_names.mT) * scale
             if layout.centres:
@@ -118,9 +124,9 @@ def add_name_anchors(learner: KernelDescent, examples: Examples, trust: Trust) -
 
     Such an extra example is called an anchor. Its weight is `trust.names`, up to 1, which is the
     weight of a real example. Nothing is added if that weight is 0, or `examples` hold no features
-    of the names.
+    of the names. Nor is it for images, since a caption lies far from every image.
     """
-    if examples.class_name_features is not None and trust.names:
+    if examples.class_name_features is not None and trust.names and examples.layout.has_text:
         class_codes = _make_class_codes(examples, examples.class_name_features.device)
         learner.add_anchors(examples.class_name_features, class_codes, min(1, trust.names))
 

@@ -114,6 +114,8 @@ class Default(Recipe):
         """The prior's standard deviation of the log temperature, for text."""
         one_shot_text_temperature: tuple[float, float] = (13, 0.3)
         """(a, b) in the temperature a + b ln K, for text with no example that can be held out."""
+        caption_temperature: tuple[float, float] = (10, 0.5)
+        """(a, b) in that formula, for images that are compared with the classes' names."""
         one_shot_factor: float = 1.4
         """What multiplies the temperature of other embeddings, if no example can be held out.
 
@@ -440,8 +442,8 @@ class Default(Recipe):
     ) -> CalibrationPrior:
         """Return the prior over the calibration's temperature that suits the examples' features.
 
-        Text alone, other embeddings, and columns with no embedding each have their own.
-        `is_one_shot` says that no example can be held out, as when each class has only one.
+        Text alone, images with names, other embeddings, and columns with no embedding each have
+        their own. `is_one_shot` says that no example can be held out, as when each class has one.
         """
         spec = self.spec
         layout = examples.layout
@@ -453,6 +455,8 @@ class Default(Recipe):
                 temperature_sd=spec.text_temperature_sd,
                 softening=spec.text_softening,
             )
+        if layout.captioned and examples.class_name_features is not None:
+            return spec.make_calibration_prior(spec.caption_temperature, n_channels)
         line = spec.embedding_temperature if layout.embeddings else spec.column_temperature
         factor = spec.one_shot_factor if is_one_shot and layout.embeddings else 1
         # Column scales were tuned on the very examples that are held out.

@@ -4,7 +4,7 @@ Few examples can tell little about settings. So each setting has a short grid of
 from its default only if the leave-one-out likelihood gains more than that value's *cost*, which
 acts as its negative log prior. The settings are:
 
-- "trust": how far to rely on a text's nearness to the names of the classes.
+- "trust": how far to rely on a row's nearness to the names of the classes.
 - "answers": how far to rely on the class that an instruction-tuned model names.
 - "state": the weight of the head over that model's hidden state.
 - "opening": the weight of the heads over a text's opening words.
@@ -55,12 +55,19 @@ class EmbeddingTuner(Settings, validate_default=True):
     """The scale of the kernel for text, before it is divided by the encoder's variance."""
     name_trusts: Grid = ((1, 0), (2, 0.25), (0.25, 3), (0, 4))
     """The grid of the setting "trust"."""
+    caption_trusts: Grid = ((1, 0), (0.25, 0.5), (0, 0.5))
+    """That grid for images. With few examples, more trust wins held out, and loses on new rows."""
     opening_weights: Grid = ((0.3, 0), (0, 2), (0.1, 1), (1, 2), (3, 4))
     """The grid of the setting "opening"."""
     one_shot_opening: float = 0.1
     """The value of "opening" when no example can be held out."""
     decays: Grid = ((0.05, 0), (0.3, 0.5), (1.5, 0.5))
     """The grid of the setting "decay"."""
+    caption_decays: Grid = ((0.5, 0), (0.1, 1))
+    """That grid for images that are compared with the classes' names.
+
+    One picture is a far noisier guide to its class than a name is, so it should correct less.
+    """
     names: NamePrior = NamePrior()
     answer_trusts: Grid = ((0.15, 0), (0, 1), (0.5, 1))
     """The grid of the setting "answers"."""
@@ -90,11 +97,13 @@ class EmbeddingTuner(Settings, validate_default=True):
         layout = examples.layout
         n_strata = examples.coder.n_strata
         can_see_noise = n_strata == 1 or len(examples) >= self.enough_to_see_noise * n_strata
+        has_captions = layout.captioned and examples.class_name_features is not None
+        decays = self.caption_decays if has_captions else self.decays
         grids = {
             "answers": self.answer_trusts if layout.answers else _OFF,
             "state": self.state_weights if layout.states else _OFF,
             "opening": self.opening_weights if layout.openings else _OFF,
-            "decay": self.decays if can_see_noise else self.decays[:1],
+            "decay": decays if can_see_noise else decays[:1],
         }
         if examples.can_hold_out.any():
             return grids
@@ -130,7 +139,7 @@ class EmbeddingTuner(Settings, validate_default=True):
             trust = self.make_trust(subset, settings)
             learner = self.build_with_prior_mean(build(subset, settings), subset, trust)
             cost = sum(costs[name][value] for name, value in settings.items())
-            return cost + _compute_held_out_loss(learner, subset, prior)
+            return cost + _compute_held_out_loss(learner, subset, prior, trust)
 
         best_objective = compute_objective(best)
         operations = len(subset) ** 2 * subset.x.shape[1]
@@ -154,7 +163,7 @@ class EmbeddingTuner(Settings, validate_default=True):
         """
         if examples.class_name_features is None:
             return _OFF
-        grid = self.name_trusts
+        grid = self.caption_trusts if examples.layout.captioned else self.name_trusts
         if not examples.can_hold_out.any():  # Names would seem to do all the work.
             grid = tuple((trust, cost) for trust, cost in grid if trust <= 1)
         # Nothing but its name can find a class with no example.
@@ -274,18 +283,17 @@ def _make_sphere_head(span: Span, weight: float, scale: float) -> HeadSpec:
 
 
 def _compute_held_out_loss(
-    learner: KernelDescent, examples: Examples, prior: CalibrationPrior
+    learner: KernelDescent, examples: Examples, prior: CalibrationPrior, trust: Trust
 ) -> float:
     """Return the learner's leave-one-out negative log likelihood on the examples, in nats.
 
     The outputs are first calibrated under `prior`. Copies count once. A class's only example counts
-    only if the learner also has the classes' names as examples.
+    only if `trust` gives the classes' names some weight.
     """
     groups = examples.merged_context()
     first = examples.first_of_group
     _, outputs, _ = newton.condition(learner, groups, examples.group[first])
     # Without its only example a class can still be found by its name, but by nothing else.
-    has_names = learner.spec.anchors > 0
-    usable = examples.can_hold_out[first] | has_names
+    usable = examples.can_hold_out[first] | bool(trust.names)
     held_out = HeldOut(outputs, examples.y[first], groups.y, usable, examples.class_counts)
     return examples.coder.held_out_loss(held_out, prior)
