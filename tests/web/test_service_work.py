@@ -97,10 +97,10 @@ def test_ordinary_requests_are_within_the_limit(text_model, table_model):
 
 
 def test_the_language_detector_loads_at_the_start_if_answers_need_it(table_model, text_model):
-    language._load_detector.cache_clear()
+    language.load_detector.cache_clear()
     for watched, n_loaded in [(table_model, 0), (text_model, 1)]:
         ServedModel(watched.path, DataOptions(no_cache=True))
-        assert language._load_detector.cache_info().currsize == n_loaded
+        assert language.load_detector.cache_info().currsize == n_loaded
 
 
 def test_images_count_by_their_number_and_their_pixels():

@@ -61,7 +61,7 @@ def detect_languages(texts: Sequence[str]) -> list[str | None]:
     if not texts:
         return []
     with _DETECTOR_LOCK:
-        detector = _load_detector()
+        detector = load_detector()
     excerpts = [text[:_EXCERPT_CHARACTERS] for text in texts]
     detections = [detector.classify(excerpt) for excerpt in excerpts]
 
@@ -77,7 +77,7 @@ def detect_languages(texts: Sequence[str]) -> list[str | None]:
 
 
 @cache
-def _load_detector() -> Any:
+def load_detector() -> Any:
     """Load py3langid's language detector, restricted to the languages listed in this module.
 
     Loading takes most of a second, so it waits until there is a text to look at.

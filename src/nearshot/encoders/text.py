@@ -85,8 +85,8 @@ class TextEncoder(Encoder):
 
     def __init__(self, name: str, files: ModelFiles, device: str, pipeline: Pipeline) -> None:
         super().__init__(name, files, device, pipeline)
-        self._precomputed: dict[str, Vector] = {}
-        """The vectors that `make_precompute_task` has made, by text, until `encode` takes them."""
+        self._precomputed: defaultdict[Reading, dict[str, Vector]] = defaultdict(dict)
+        """The vectors that `make_precompute_task` has made, until `encode` takes them."""
 
     @classmethod
     def manifest_for(cls, name: str) -> Manifest | None:
@@ -159,15 +159,17 @@ class TextEncoder(Encoder):
             return sum(min(length, max_tokens) for length in lengths)
         return sum(lengths)
 
-    def make_precompute_task(self, texts: Sequence[str], use_cache: bool) -> StoppableTask | None:
+    def make_precompute_task(
+        self, texts: Sequence[str], reading: Reading, use_cache: bool
+    ) -> StoppableTask | None:
         """Return a task that encodes `texts` on one thread, so that `encode` need not do so later.
 
         The task takes a function that says when to stop early, and keeps its vectors in this
         encoder. If `use_cache`, texts in the cache on disk are left out. Return None if no text is
         left.
         """
-        texts = list(dict.fromkeys(map(self.reading.clean, texts)))
-        reading = self.reading.without_cleaning()
+        texts = list(dict.fromkeys(map(reading.clean, texts)))
+        reading = reading.without_cleaning()
         cached_vectors = self._open_cache(reading, enabled=use_cache).get(texts)
         new_texts = [text for text in texts if text not in cached_vectors]
         if not new_texts:
@@ -178,7 +180,7 @@ class TextEncoder(Encoder):
             # `encode` will meet the same error, and report it.
             with suppress(NearshotError, MemoryError):
                 for index, vector in self._encode_texts(new_texts, reading, map):
-                    self._precomputed[new_texts[index]] = vector
+                    self._precomputed[reading][new_texts[index]] = vector
                     if should_stop():
                         return
 
@@ -217,7 +219,7 @@ class TextEncoder(Encoder):
         are reused. The other texts are encoded in chunks, which bounds the memory that their tokens
         take.
         """
-        precomputed = self._precomputed if reading == self.reading.without_cleaning() else {}
+        precomputed = self._precomputed.get(reading, {})
         chunk_indices: list[int] = []
         chunk_characters = 0
         for index, text in enumerate(items):

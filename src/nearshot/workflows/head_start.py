@@ -14,8 +14,9 @@ from pathlib import Path
 from nearshot.data.cells import format_cells
 from nearshot.data.table import Table
 from nearshot.encoders.catalogue import find_encoder, is_on_disk
+from nearshot.encoders.language import load_detector
 from nearshot.encoders.minilm import MINILM_NAME
-from nearshot.encoders.presets import PRESETS
+from nearshot.encoders.presets import FAST_NAME, PRESETS, load_identity
 from nearshot.encoders.text import StoppableTask
 from nearshot.errors import NearshotError
 from nearshot.features.kinds import infer_column_kind
@@ -52,6 +53,7 @@ def encoding_in_background(paths: Sequence[Path | None], options: DataOptions) -
     worker.start()
     try:
         yield
+        load_detector()  # New texts need it, and it keeps only one core busy.
     finally:
         should_stop.set()
         worker.join()
@@ -72,8 +74,10 @@ def prepare_encoding_task(
     with collect_notices(), suppress(NearshotError):
         texts = [text for path in paths if path for text in _read_first_texts(path, options)]
         if texts and is_on_disk("text", MINILM_NAME):
-            encoder = find_encoder("text", MINILM_NAME, options.device)
-            return encoder.make_precompute_task(texts, use_cache=not options.no_cache)
+            name = FAST_NAME if set(options.encoder) & set(PRESETS) == {"fast"} else MINILM_NAME
+            reading = load_identity("text", name, options.device).reading
+            encoder = find_encoder("text", MINILM_NAME, options.device, None, reading)
+            return encoder.make_precompute_task(texts, reading, use_cache=not options.no_cache)
     return None
 
 
