@@ -7,14 +7,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearshot.data.cells import as_text
+from nearshot.data.cells import FEW_CELLS, WHITE_SPACE, as_text
 from nearshot.data.matching import mask_new_rows
 from nearshot.data.table import Table
 
 Mask = NDArray[np.bool_]
 
-_ONLY_INVISIBLE = r"^[\s\u200b-\u200f\u2060\ufeff]*$"
-"""Nothing but white space and invisible characters, such as a lone zero-width space."""
+_INVISIBLE = WHITE_SPACE + "\u200b\u200c\u200d\u200e\u200f\u2060\ufeff"
+"""White space, and the other characters that show nothing, such as a zero-width space."""
 _MIN_BLANK_SHARE = 0.9
 """The share of the queries that must leave a column blank for it to be reported."""
 _MIN_FILL_RATIO = 3
@@ -31,7 +31,10 @@ def blank_cells(column: pl.Series) -> Mask:
         return column.fill_nan(None).is_null().to_numpy()
     if column.dtype.is_integer():
         return column.is_null().to_numpy()
-    return as_text(column).str.contains(_ONLY_INVISIBLE).fill_null(True).to_numpy()
+    texts = as_text(column)
+    if len(texts) <= FEW_CELLS:
+        return np.array([not (text or "").strip(_INVISIBLE) for text in texts.to_list()], bool)
+    return texts.str.strip_chars(_INVISIBLE).fill_null("").eq("").to_numpy()
 
 
 def blank_rows(table: Table, names: Iterable[str] = ()) -> Mask:

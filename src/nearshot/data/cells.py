@@ -14,6 +14,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+FEW_CELLS = 16
+"""Up to this many cells, a loop in Python is quicker than handing work to Polars' threads."""
+WHITE_SPACE = " \t\n\v\f\r\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
+    map(chr, range(0x2000, 0x200B))
+)
+"""What Polars strips from a text. Python would also strip four control characters."""
+
 _FULL_WIDTH_OFFSET = 0xFEE0
 """The distance in Unicode from a printable ASCII character to its full-width form: A to Ａ."""
 _FULL_WIDTH_TO_ASCII = {code + _FULL_WIDTH_OFFSET: chr(code) for code in range(0x21, 0x7F)}
@@ -124,10 +131,7 @@ def to_json_text(value: object) -> str:
 
 
 def format_cells(column: pl.Series) -> list[str]:
-    """Return a list of each cell's text, without outer spaces, and "" where the cell is empty.
-
-    For a few rows this is quicker than `as_text`, which does the same through Polars.
-    """
+    """Return a list of each cell's text, without outer spaces, and "" where the cell is empty."""
     if column.dtype == pl.String:
         return [cell.strip() if cell else "" for cell in column.to_list()]
     return ["" if is_empty(cell) else format_cell(cell).strip() for cell in column.to_list()]
@@ -140,6 +144,9 @@ def as_text(column: pl.Series) -> pl.Series:
     elif column.dtype != pl.String:
         texts = [None if is_empty(cell) else format_cell(cell) for cell in column.to_list()]
         column = pl.Series(column.name, texts, dtype=pl.String)
+    if len(column) <= FEW_CELLS:
+        texts = [(cell or "").strip(WHITE_SPACE) or None for cell in column.to_list()]
+        return pl.Series(column.name, texts, dtype=pl.String)
     return column.str.strip_chars().replace("", None)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from nearshot.core.cancellation import check_cancelled
-from nearshot.data.cells import as_text
+from nearshot.data.cells import FEW_CELLS, as_text
 from nearshot.data.readable import MAY_NEED_CLEANING, readable_text
 from nearshot.data.table import Table
 
@@ -14,6 +14,9 @@ from nearshot.data.table import Table
 def as_readable_text(column: pl.Series) -> pl.Series:
     """Return a column of each cell's readable text, with null where a cell has none."""
     texts = as_text(column)
+    if len(texts) <= FEW_CELLS:
+        readable = [readable_text(cell or "") or None for cell in texts.to_list()]
+        return pl.Series(texts.name, readable, dtype=pl.String)
     readable_by_cell = {}
     for cell in texts.filter(texts.str.contains(MAY_NEED_CLEANING)).unique():
         check_cancelled()
@@ -28,4 +31,5 @@ def with_readable_text(table: Table, names: Iterable[str]) -> Table:
     """
     actual_names = {table.find_column(name) for name in names}
     columns = [as_readable_text(table.columns[name]) for name in actual_names if name]
-    return replace(table, cells=table.frame.with_columns(columns)) if columns else table
+    changed = [new for new in columns if not new.equals(table.columns[new.name], check_dtypes=True)]
+    return replace(table, cells=table.frame.with_columns(changed)) if changed else table

@@ -171,7 +171,9 @@ class Embedder:
         if self._should_run_in_parallel(identities, contents):
             from nearshot.core.cores import parallel_map  # Importing it loads PyTorch.
 
-            return list(chain.from_iterable(parallel_map(embed_with, identities, np.inf)))
+            # The default's slower encoder comes last, so it is started first.
+            outputs = list(parallel_map(embed_with, identities[::-1], np.inf))
+            return list(chain.from_iterable(reversed(outputs)))
         return list(chain.from_iterable(map(embed_with, identities)))
 
     def embed_class_names(

@@ -142,7 +142,6 @@ class PredictionAggregator:
         null in the column `IS_BLANK`. The returned frame lacks that column, and the probabilities
         unless the user asked for them.
         """
-        probability_columns = pl.selectors.starts_with(PROBABILITY_PREFIX)
         is_blank = predictions[IS_BLANK]
         self.n_predicted += is_blank.count()
         if self.accuracy:
@@ -150,14 +149,16 @@ class PredictionAggregator:
         if self.shares_file:
             non_blank = predictions.filter(~is_blank)
             self._n_summed += len(non_blank)
+            probability_columns = pl.selectors.starts_with(PROBABILITY_PREFIX)
             probabilities = non_blank.select(probability_columns.cast(pl.Float64))
             self._probability_sums += probabilities.sum().to_numpy()[0]
             if known_labels and len(known_labels.y):
                 self._known_labels.append(known_labels)
-        predictions = predictions.drop(IS_BLANK)
-        if self.output_options.probabilities:
-            return predictions
-        return predictions.drop(probability_columns)
+        # Taking columns by name is far quicker than a query, which matters for a single row.
+        names = [name for name in predictions.columns if name != IS_BLANK]
+        if not self.output_options.probabilities:
+            names = [name for name in names if not name.startswith(PROBABILITY_PREFIX)]
+        return pl.DataFrame([predictions.get_column(name) for name in names])
 
     def report(self) -> None:
         """Give the user the notices that concern all the predicted rows together.

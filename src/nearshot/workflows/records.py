@@ -4,14 +4,12 @@ import base64
 import io
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
 from nearshot.core.cancellation import check_cancelled
 from nearshot.data.cells import column_from_cells, fold_case
-from nearshot.data.dates import infer_table_date_order, parse_date_order
 from nearshot.data.images import image_table, open_image
 from nearshot.data.nesting import find_field
 from nearshot.data.table import Table
@@ -23,12 +21,11 @@ Record = Mapping[str, Any]
 """One row of a request: each column's JSON value, by the column's name."""
 
 
-def records_to_table(records: Sequence[Record], columns: Sequence[str], dates: str | None) -> Table:
+def records_to_table(records: Sequence[Record], columns: Sequence[str]) -> Table:
     """Return a table with these `columns`, and a row for each record.
 
-    `dates` is the order of dates as the user gives it, such as "day-first". With None, it is
-    inferred from the records. A record that lacks a column raises an `InputError`. With no
-    `columns`, the table has one placeholder column of zeros.
+    A record that lacks a column raises an `InputError`. With no `columns`, the table has one
+    placeholder column of zeros.
     """
     rows = extract_cells(records, columns)
     series = [
@@ -37,8 +34,7 @@ def records_to_table(records: Sequence[Record], columns: Sequence[str], dates: s
     ]
     if not series:  # A frame with no columns cannot have rows.
         series = [column_from_cells("", [0] * len(records))]
-    table = Table(pl.DataFrame(series)).check_limits()
-    return replace(table, date_order=parse_date_order(dates) or infer_table_date_order(table))
+    return Table(pl.DataFrame(series)).check_limits()
 
 
 def records_to_image_table(records: Sequence[Record], column: str) -> Table:

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import polars as pl
 from nearshot.core.cancellation import Cancelled, cancelled_by
 from nearshot.data import limits
 from nearshot.data.cells import replace_surrogates
+from nearshot.data.dates import infer_table_date_order, parse_date_order
 from nearshot.data.gaps import CellsCountAsMissing, drop_missing_marks
 from nearshot.data.images import count_pixels, make_placeholder_image
 from nearshot.data.table import Table
@@ -189,7 +191,11 @@ class ServedModel:
         if self._reads_images:
             (column,) = self.column_kinds
             return records_to_image_table(records, column)
-        return records_to_table(records, list(self.column_kinds), self.options.dates)
+        table = records_to_table(records, list(self.column_kinds))
+        if "date" not in self.column_kinds.values():
+            return table
+        date_order = parse_date_order(self.options.dates) or infer_table_date_order(table)
+        return replace(table, date_order=date_order)
 
     def _estimate_encoding(
         self, records: Sequence[Record], output_options: OutputOptions
