@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 
 from nearshot import NearshotError
 from nearshot.encoders.catalogue import find_encoder
+from nearshot.encoders.presets import choose_encoders
 from nearshot.workflows.head_start import prepare_encoding_task
 from nearshot.workflows.options import DataOptions
 
@@ -23,20 +25,23 @@ def path():
     return Path("a.csv")
 
 
-@pytest.mark.parametrize("turns", [1, 5, 100])
-def test_vectors_made_ahead_are_the_same_and_are_not_made_again(path, turns, monkeypatch):
+@pytest.mark.parametrize(("turns", "preset"), [(1, "auto"), (5, "fast"), (100, "auto")])
+def test_vectors_made_ahead_are_the_same_and_are_not_made_again(path, turns, preset, monkeypatch):
+    reading = choose_encoders("text", [preset], TEXTS, {}, (), "cpu")[0].reading
     encoder = find_encoder("text", "Xenova/all-MiniLM-L6-v2", "cpu", None)
     items, seen, run = dict(zip(TEXTS, TEXTS, strict=True)), [], encoder._forward
-    usual = encoder.encode(items, use_cache=False)
+    usual = encoder.encode(items, False, reading)
     monkeypatch.setattr(
         encoder,
         "_forward",
         lambda batch, how: seen.extend(w.text for w in batch) or run(batch, how),
     )
 
-    prepare_encoding_task([path, None], OPTIONS)(lambda: len(seen) > turns)
+    prepare_encoding_task([path, None], replace(OPTIONS, encoder=(preset,)))(
+        lambda: len(seen) > turns
+    )
     assert len(seen) == min(turns + 1, len(TEXTS))
-    found = encoder.encode(items, use_cache=False)
+    found = encoder.encode(items, False, reading)
     assert sorted(seen) == sorted(TEXTS)
     assert all(np.array_equal(found[text], usual[text]) for text in TEXTS)
 
@@ -47,7 +52,7 @@ def test_only_the_prose_of_an_export_is_encoded_ahead(path, monkeypatch):
     ]
     path.write_text("\n".join(["text,authors,label", *rows]))
     encoder = find_encoder("text", "Xenova/all-MiniLM-L6-v2", "cpu", None)
-    monkeypatch.setattr(encoder, "make_precompute_task", lambda texts, use_cache: texts)
+    monkeypatch.setattr(encoder, "make_precompute_task", lambda texts, *_, **__: texts)
     assert prepare_encoding_task([path], OPTIONS) == TEXTS
 
 

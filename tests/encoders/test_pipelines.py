@@ -6,7 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 import transformers
+from safetensors.torch import load_file, save_file
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 from tokenizers import Tokenizer
@@ -128,10 +130,18 @@ def test_a_model_saved_without_the_extras_goes_on_without_them():
     assert_equal(load("saved.nearshot").predict_proba(["a new one"]), chances, 0)
 
 
-def test_a_processor_without_onednn_gets_the_same_embeddings(monkeypatch):
-    monkeypatch.setattr("torch.backends.cpu.get_cpu_capability", lambda: "DEFAULT")
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_weights_in_half_precision_are_run_in_float32(dtype):
     folder = tiny_model("model")
-    assert_equal(embeddings(folder), expected(folder), 1e-4)
+    weights = load_file(folder / "model.safetensors")
+    halved = {name: weight.to(dtype) for name, weight in weights.items()}
+    save_file(
+        {name: weight.float() for name, weight in halved.items()}, folder / "model.safetensors"
+    )
+    reference = expected(folder)
+    save_file(halved, folder / "model.safetensors")
+    assert_equal(embeddings(folder), reference, 1e-4)
+    assert isinstance(find_encoder("text", "model"), BertTextEncoder)
 
 
 def test_an_onnx_folder_has_its_own_pooling_and_length():

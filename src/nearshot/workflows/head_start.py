@@ -13,7 +13,8 @@ from pathlib import Path
 
 from nearshot.data.cells import format_cells
 from nearshot.data.table import Table
-from nearshot.encoders.catalogue import find_encoder, is_on_disk
+from nearshot.encoders.catalogue import is_on_disk
+from nearshot.encoders.embedder import Embedder
 from nearshot.encoders.language import load_detector
 from nearshot.encoders.minilm import MINILM_NAME
 from nearshot.encoders.presets import FAST_NAME, PRESETS, load_identity
@@ -74,10 +75,12 @@ def prepare_encoding_task(
     with collect_notices(), suppress(NearshotError):
         texts = [text for path in paths if path for text in _read_first_texts(path, options)]
         if texts and is_on_disk("text", MINILM_NAME):
-            name = FAST_NAME if set(options.encoder) & set(PRESETS) == {"fast"} else MINILM_NAME
-            reading = load_identity("text", name, options.device).reading
-            encoder = find_encoder("text", MINILM_NAME, options.device, None, reading)
-            return encoder.make_precompute_task(texts, reading, use_cache=not options.no_cache)
+            is_fast = set(options.encoder) & set(PRESETS) == {"fast"}
+            identity = load_identity("text", FAST_NAME if is_fast else MINILM_NAME, options.device)
+            encoder = Embedder(options.device).load_encoder(identity)
+            return encoder.make_precompute_task(
+                texts, identity.reading, use_cache=not options.no_cache
+            )
     return None
 
 
