@@ -43,7 +43,7 @@ def languages(data: Path) -> str:
     records = []
     for draw in draws(data, 5, LANGUAGES, "languages"):
         records += [draw.ours(), draw.logistic_on(f"{LOGISTIC}, same encoder", MULTILINGUAL_NAME)]
-        records.append(draw.ours(f"{OURS}, English MiniLM (`fast`)", encoder="fast"))
+        records.append(draw.ours(f"{OURS}, English MiniLM", encoder="all-MiniLM-L6-v2"))
     return by_set(wide(pd.DataFrame(records), "accuracy"), ".1f")
 
 

@@ -1,5 +1,6 @@
 """The attention pass, one query, the whole command and training, each beside its baselines."""
 
+import compileall
 import os
 import tempfile
 from collections.abc import Iterable
@@ -12,6 +13,7 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 
+import nearshot
 from benchmarks import tables, text
 from benchmarks.common import LOGISTIC, OURS, clusters, markdown, run_python, side_by_side
 from nearshot import InContextClassifier
@@ -134,6 +136,7 @@ def predict_command(examples: Path, queries: Path, out: Path, encoder: str) -> N
 
 
 def _commands(data: Path) -> list[list[str]]:
+    compileall.compile_dir(Path(nearshot.__file__).parent, quiet=1)  # As pip does for the baseline.
     with tempfile.TemporaryDirectory() as folder:
         examples, queries, out = files = write_files(
             next(text.draws(data, 5, ("banking77",))), folder

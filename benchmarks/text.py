@@ -164,7 +164,7 @@ def ablation(data: Path) -> str:
         records += [
             *draw.baselines(LOGISTIC),
             draw.ours(),
-            draw.ours("without e5 (`fast`)", encoder="fast"),
+            draw.ours("without e5", encoder="all-MiniLM-L6-v2"),
             draw.ours("without class names", class_names=False),
         ]
         records += [draw.ours(name, learner=recipe) for name, recipe in removals.items()]
