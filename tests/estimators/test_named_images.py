@@ -136,11 +136,12 @@ def test_unlabelled_pictures_can_join_the_names(paths):
         (3, {"classes": NAMES, "class_names": False}, [DINO_NAME]),
         (3, {"classes": NAMES, "encoder": "dinov2-small"}, [DINO_NAME]),
         (3, {"encoder": "thorough"}, [DINO_NAME, SIGLIP_NAME]),
-        (30, {"classes": NAMES}, [DINO_NAME]),
+        (60, {"classes": NAMES}, [DINO_NAME]),
     ],
 )
 def test_the_encoder_follows_the_names_and_the_examples(paths, n_examples, settings, expected):
-    model = InContextClassifier(**settings).fit((paths * 5)[:n_examples], (TRUTH * 5)[:n_examples])
+    x, y = (paths * 10)[:n_examples], (TRUTH * 10)[:n_examples]
+    model = InContextClassifier(**settings).fit(x, y)
     assert encoders(model) == expected
     assert model.predict(paths).tolist() == TRUTH
 

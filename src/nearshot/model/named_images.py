@@ -17,8 +17,8 @@ from nearshot.model.training_set import TrainingSet
 from nearshot.targets.coder import Coder
 from nearshot.targets.notation import Array
 
-_ENOUGH_EXAMPLES = 10
-"""With this many examples of each class, DINOv2 has caught up."""
+_ENOUGH_EXAMPLES = 20
+"""DINOv2 only draws level at ten examples a class, so a switch there could lose accuracy."""
 _MAX_EXAMPLES_TO_TEST = 100
 _MIN_LEAD_OVER_CHANCE = 1 / 3
 """The names alone must get right this share of the examples that a guess would get wrong."""
