@@ -52,7 +52,7 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         the Hugging Face Hub or its folder, or a list of these. "none" takes vectors as they are,
         without rescaling.
     class_names : bool, default=True
-        Whether to read the labels as hints about the text, as far as the examples bear them out.
+        Whether to read the labels as hints about the rows, as far as the examples bear them out.
     keep : list of str, optional
         The columns to use even though they look like IDs, or seem unrelated beside a text.
     device : str, default="cpu"

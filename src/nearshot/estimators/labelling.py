@@ -249,7 +249,7 @@ class Labelling:
             The new class. For the task "ordinal", a class in words becomes the highest, and a
             number takes its place in numerical order.
         description : str, optional
-            What the class means. For text, the model reads it as a hint.
+            What the class means. For text and images, the model reads it as a hint.
         """
         with self._job.lock:
             self._python_labels.add_class(label, description)

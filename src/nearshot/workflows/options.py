@@ -22,8 +22,8 @@ class DataOptions:
     """The column to predict. A folder of images needs none. For several labels a row, it may
     repeat over columns of 0 and 1."""
     classes: str | None = None
-    """The classes, as a,b,c or as a file with the columns label and perhaps description. For text,
-    they need no examples."""
+    """The classes, as a,b,c or as a file with the columns label and perhaps description. For text
+    and images, they need no examples."""
     task: str | None = None
     """classification, multilabel, ordinal or regression. Inferred from the target, and stated,
     unless given. ordinal is for ratings: numbers, or words in the order of --classes."""
@@ -55,7 +55,7 @@ class DataOptions:
     encoder: tuple[str, ...] = ("auto",)
     """auto, fast, thorough, none, or the name or folder of a model. Repeat the flag for more."""
     no_class_names: bool = False
-    """Do not read the labels as hints about the text."""
+    """Do not read the labels as hints about the text or the images."""
     exact_labels: bool = False
     """Keep labels apart that differ only in case, spaces or a final full stop."""
     sheet: str | None = None
