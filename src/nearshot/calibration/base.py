@@ -24,6 +24,8 @@ class CalibrationPrior(Settings):
     """The frequencies are smoothed by this many imagined examples, shared evenly among classes."""
     unseen_rows: float = 0.0
     """A class with no example is thought as common as the others, up to this many examples."""
+    bias_rows: float = 0.0
+    """Each class gains this many imagined examples, for the bias toward common classes alone."""
     softening: tuple[float, float] | None = None
     """(a, b): a row's temperature is divided by √(a + b · the gap between its top two outputs)."""
     tie_margin: float = 1e-10

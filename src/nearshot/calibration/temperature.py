@@ -104,13 +104,13 @@ def uninformed_prediction(counts: Tensor, prior: CalibrationPrior) -> tuple[Tens
     `prior.even_rows` more, or else raised to at least 1. The output is the classes' frequencies
     minus 1/K, for K classes, which is the mean of the examples' label vectors. In the log
     probabilities alone, a class with no example also gains the others' mean count, up to
-    `prior.unseen_rows`.
+    `prior.unseen_rows`, and every class gains `prior.bias_rows`.
     """
     smoothed = counts + prior.even_rows / len(counts) if prior.even_rows else counts.clamp_min(1)
     usual = (smoothed - smoothed.mean()) / smoothed.sum()
     typical_count = counts.sum() / counts.count_nonzero().clamp_min(1)
     is_unseen = counts == 0
-    believed = smoothed + is_unseen * typical_count.clamp_max(prior.unseen_rows)
+    believed = smoothed + is_unseen * typical_count.clamp_max(prior.unseen_rows) + prior.bias_rows
     return usual, (believed / believed.sum()).log()
 
 

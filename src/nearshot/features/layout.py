@@ -22,7 +22,7 @@ _BLOCK_ORDER = ("embedding", "opening", "state", "answer")
 """The names that encoders give their blocks, in the order of the features."""
 _MIN_SPREAD = 0.02
 """A floor on the variance of an encoder's embeddings, which keeps it safe to divide by."""
-_CAPTIONED_SPREAD = 0.25
+_CAPTIONED_SPREAD = 0.2
 """About the variance of SigLIP's embeddings of photographs, which all share a large part."""
 
 _Features = TypeVar("_Features", "Tensor", NDArray[Any])

@@ -42,16 +42,26 @@ class NamePrior(Settings):
 
     share: tuple[float, float] = (1.0, 2.0)
     """(a, b): with K classes, nearness to a trusted name has the weight a + b/K."""
-    caption_share: float = 2.25
+    caption_share: float = 2.0
     """That weight for an image's nearness to a name, whatever the number of classes."""
     centre_rows: float = 6.0
     """Nearness is measured from the examples' mean, with this many everyday texts among them."""
     even_rows: float = 4.0
     """The classes' frequencies are smoothed by this many imagined examples, shared evenly."""
+    caption_even_rows: float = 20.0
+    """That number for images."""
+    caption_bias_rows: float = 100.0
+    """The calibration's `bias_rows` for images.
+
+    A folder of examples seldom shows how common its classes are, and a bias toward the fuller ones
+    would undo what the names get right.
+    """
     unseen_rows: float = 10.0
     """A class with no example is thought as common as the others, up to this many examples."""
 
-    def match_class_frequencies(self, prior: CalibrationPrior, trust: Trust) -> CalibrationPrior:
+    def match_class_frequencies(
+        self, prior: CalibrationPrior, examples: Examples, trust: Trust
+    ) -> CalibrationPrior:
         """Return the calibration's `prior`, with this object's pseudo-counts for class frequencies.
 
         A learner that uses the classes' names smooths the frequencies with those counts, so its
@@ -59,7 +69,9 @@ class NamePrior(Settings):
         """
         if not trust.is_nonzero:
             return prior
-        smoothing = {"even_rows": self.even_rows, "unseen_rows": self.unseen_rows}
+        smoothing = {"even_rows": self._count_even_rows(examples), "unseen_rows": self.unseen_rows}
+        if examples.layout.captioned:
+            smoothing["bias_rows"] = self.caption_bias_rows
         return prior.model_copy(update=smoothing)
 
     def set_prior_mean(self, learner: KernelDescent, examples: Examples, trust: Trust) -> None:
@@ -79,8 +91,14 @@ class NamePrior(Settings):
         n_examples = len(examples)
         feature_sum = context.x.sum(dim=0) + self.centre_rows * everyday_row
         centre = feature_sum / (n_examples + self.centre_rows)
-        mean_code = context.y.sum(dim=0) / (n_examples + self.even_rows)
+        if examples.layout.captioned:  # SigLIP learned its similarities with no centre.
+            centre = torch.zeros_like(centre)
+        mean_code = context.y.sum(dim=0) / (n_examples + self._count_even_rows(examples))
         learner.start.set_linear_part(mean_code - centre @ weight, weight)
+
+    def _count_even_rows(self, examples: Examples) -> float:
+        """Return how many imagined examples, shared evenly, smooth the classes' frequencies."""
+        return self.caption_even_rows if examples.layout.captioned else self.even_rows
 
     def _compute_name_weights(
         self, examples: Examples, names: Tensor, trust: Trust
@@ -129,6 +147,11 @@ def add_name_anchors(learner: KernelDescent, examples: Examples, trust: Trust) -
     if examples.class_name_features is not None and trust.names and examples.layout.has_text:
         class_codes = _make_class_codes(examples, examples.class_name_features.device)
         learner.add_anchors(examples.class_name_features, class_codes, min(1, trust.names))
+
+
+def can_do_without_names(class_counts: list[int]) -> bool:
+    """Return whether most classes have an example, so that bad names are worse than none."""
+    return 2 * class_counts.count(0) < len(class_counts)
 
 
 def measure_name_agreement(examples: Examples, names: Tensor, max_examples: int) -> float:

@@ -114,7 +114,7 @@ class Default(Recipe):
         """The prior's standard deviation of the log temperature, for text."""
         one_shot_text_temperature: tuple[float, float] = (13, 0.3)
         """(a, b) in the temperature a + b ln K, for text with no example that can be held out."""
-        caption_temperature: tuple[float, float] = (10, 0.5)
+        caption_temperature: tuple[float, float] = (9, 0.45)
         """(a, b) in that formula, for images that are compared with the classes' names."""
         one_shot_factor: float = 1.4
         """What multiplies the temperature of other embeddings, if no example can be held out.
@@ -434,7 +434,7 @@ class Default(Recipe):
         frequencies are smoothed.
         """
         prior = self._choose_calibration_prior(examples, is_one_shot=not held_out.usable.any())
-        prior = self.spec.embeddings.names.match_class_frequencies(prior, trust)
+        prior = self.spec.embeddings.names.match_class_frequencies(prior, examples, trust)
         return examples.coder.calibrate(held_out, prior)
 
     def _choose_calibration_prior(

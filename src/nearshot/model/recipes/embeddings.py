@@ -26,6 +26,7 @@ from nearshot.model.recipes.class_names import (
     NamePrior,
     Trust,
     add_name_anchors,
+    can_do_without_names,
     measure_name_agreement,
 )
 from nearshot.targets.coder import HeldOut
@@ -57,6 +58,8 @@ class EmbeddingTuner(Settings, validate_default=True):
     """The grid of the setting "trust"."""
     caption_trusts: Grid = ((1, 0), (0.25, 0.5), (0, 0.5))
     """That grid for images. With few examples, more trust wins held out, and loses on new rows."""
+    unseen_cost: float = 6
+    """For images, the further cost of less trust while a few classes have no example."""
     opening_weights: Grid = ((0.3, 0), (0, 2), (0.1, 1), (1, 2), (3, 4))
     """The grid of the setting "opening"."""
     one_shot_opening: float = 0.1
@@ -158,8 +161,8 @@ class EmbeddingTuner(Settings, validate_default=True):
         A cost is a penalty on the search's loss. Given a few examples a class, any weight above 0
         costs more unless the examples lie clearly nearer to their own class's name than to the
         others. With few classes, held-out loss alone is too noisy to catch swapped names. With no
-        names, only 0 is tried. If a class has no example, only weights of 1 or more are, and if no
-        example can be held out, none above 1.
+        names, only 0 is tried. If a class has no example, only weights of 1 or more are, unless
+        most classes of images have one. If no example can be held out, none above 1 is.
         """
         if examples.class_name_features is None:
             return _OFF
@@ -168,6 +171,8 @@ class EmbeddingTuner(Settings, validate_default=True):
             grid = tuple((trust, cost) for trust, cost in grid if trust <= 1)
         # Nothing but its name can find a class with no example.
         if not examples.class_counts.all():
+            if examples.layout.captioned and can_do_without_names(examples.class_counts.tolist()):
+                return tuple((trust, cost + self.unseen_cost * (trust < 1)) for trust, cost in grid)
             return tuple((trust, cost) for trust, cost in grid if trust >= 1)
         if len(examples) < _MIN_EXAMPLES_PER_NAME_TO_CHECK * len(examples.class_name_features):
             return grid
