@@ -90,6 +90,8 @@ def test_an_int8_model_takes_a_copy_of_its_encoder():
 def test_an_encoder_with_no_int8_says_so():
     with pytest.raises(NearshotError, match="cannot run in int8"):
         load_identity("image", "dinov2-small:int8", "cpu")
+    with pytest.raises(NearshotError, match="the name of one encoder"):
+        load_identity("text", "auto:int8", "cpu")
 
 
 def test_on_a_gpu_a_bert_is_left_to_sentence_transformers_if_that_is_installed(monkeypatch):

@@ -11,9 +11,10 @@ from jobs import save
 from PIL import Image, ImageDraw
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from nearshot import InContextClassifier, Labelling, NearshotError, load
+from nearshot import InContextClassifier, Labelling, NearshotError, NearshotNotice, load
 from nearshot.encoders import hub
-from nearshot.encoders.catalogue import forget_encoders
+from nearshot.encoders.catalogue import find_encoder, forget_encoders
+from nearshot.encoders.encoder import Reading
 from nearshot.encoders.image import DINO_NAME
 from nearshot.encoders.siglip import SIGLIP_NAME
 from nearshot.labelling.background import BackgroundWorker
@@ -167,8 +168,46 @@ def test_a_saved_model_keeps_its_encoder_since_it_has_no_images(paths, classes):
 
 
 def test_an_encoder_that_reads_no_names_needs_examples(paths):
-    with pytest.raises(NearshotError, match="which this encoder cannot do"):
-        InContextClassifier(classes=NAMES, encoder="dinov2-small").fit([], [], unlabeled=paths)
+    with pytest.raises(NearshotError, match="which takes SigLIP"):
+        InContextClassifier(classes=NAMES, encoder="dinov2-small").fit([], [])
+    with pytest.raises(NearshotError, match="encoder is for text"):
+        InContextClassifier(classes=NAMES, encoder="all-MiniLM-L6-v2").fit([], []).predict(paths)
+
+
+def test_paths_in_strings_are_not_taken_for_texts(paths):
+    model, strings = InContextClassifier(classes=NAMES, encoder="fast"), list(map(str, paths))
+    with pytest.raises(NearshotError, match="strings that name images"):
+        model.fit([], []).predict(strings)
+    with pytest.raises(NearshotError, match="strings that name images"):
+        model.fit([], [], unlabeled=strings)
+
+
+@pytest.mark.parametrize("encoder", ["auto", "siglip"])
+def test_one_empty_class_does_not_make_wrong_names_trusted(paths, encoder):
+    swapped = (NAMES[1:] + NAMES[:1]) * 2
+    model = InContextClassifier(classes=[*NAMES, "other"], encoder=encoder)
+    with pytest.warns(NearshotNotice, match="hardly ever be predicted"):
+        model.fit(paths, swapped)
+    assert model.predict([draw(name, 13) for name in NAMES]).tolist() == swapped[:3]
+
+
+def test_a_class_with_more_examples_gets_next_to_no_bias(paths):
+    more = [draw(NAMES[0], shift) for shift in range(-9, 0)]
+    model = InContextClassifier(classes=NAMES).fit(more + paths[1:3], NAMES[:1] * 9 + NAMES[1:])
+    bias = model._model.solution.calibration.bias
+    assert bias.max() - bias.min() < 0.2
+
+
+@pytest.mark.parametrize("encoder", ["thorough", "siglip"])
+def test_a_model_from_before_captions_takes_more_examples(paths, encoder, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr("nearshot.encoders.presets._load_if_available", lambda *_: None)
+        earlier.setattr(find_encoder("image", "siglip"), "reading", Reading())
+        InContextClassifier(encoder=encoder).fit(paths[:3], NAMES).save("model.nearshot")
+    model = load("model.nearshot", encoder=encoder)
+    before = encoders(model)
+    monkeypatch.setenv("NEARSHOT_CACHE", "off")
+    assert encoders(model.add_examples(paths[3:4], NAMES[:1])) == before
 
 
 def test_the_size_is_told_before_the_download_and_examples_can_do_without(paths, without_siglip):

@@ -152,7 +152,7 @@ class Embedder:
             vector is recorded in the latter. If the call has a `place` and this is its first
             encoder, the user is first warned of new texts that would be read badly.
             """
-            known = self.known_vectors.get(identity.key, {})
+            known = self._find_known_vectors(identity)
             used = self.used_vectors.setdefault(identity.key, {})
             used |= {content: known[content] for content in contents if content in known}
             new_contents = [content for content in contents if content not in used]
@@ -197,6 +197,14 @@ class Embedder:
             keys = [f"caption: {caption.text}" for caption in captions]
             blocks += self.embed([identity], keys, dict(zip(keys, captions, strict=True)))
         return blocks
+
+    def _find_known_vectors(self, identity: EncoderIdentity) -> dict[str, Vector]:
+        """Return the vectors that this embedder was given for the encoder `identity`."""
+        if identity.key in self.known_vectors or not identity.reading.caption:
+            return self.known_vectors.get(identity.key, {})
+        # A model from before SigLIP read captions has the same vectors of its images.
+        uncaptioned = identity.reading.model_copy(update={"caption": ""})
+        return self.known_vectors.get((identity.fingerprint, uncaptioned), {})
 
     def compute_centre(self, identity: EncoderIdentity) -> tuple[float, ...]:
         """Return the mean embedding of fixed everyday texts, by the encoder `identity` records.

@@ -138,9 +138,9 @@ def prefer_captions(names: tuple[str, ...], device: str, *, is_required: bool) -
 
 
 def is_for_images(names: Sequence[str]) -> bool:
-    """Return whether one of the encoders' `names` is SigLIP's, or a folder with an image model."""
+    """Return whether one of the encoders' `names` is of a built-in or a local image model."""
     return any(
-        resolve_name("image", name) == SIGLIP_NAME
+        (name not in PRESETS and resolve_name("image", name) in (DINO_NAME, SIGLIP_NAME))
         or Path(name, "preprocessor_config.json").is_file()
         for name in names
     )
@@ -153,6 +153,8 @@ def load_identity(kind: str, name: str, device: str) -> EncoderIdentity:
     """
     model_name = name.removesuffix(INT8_SUFFIX)
     is_int8 = model_name != name
+    if is_int8 and model_name in ("auto", "thorough"):
+        raise InputError(f"{INT8_SUFFIX} goes after the name of one encoder, not {model_name}.")
     encoder = find_encoder(kind, model_name, "cpu" if is_int8 else device)
     reading = encoder.reading
     if is_int8:
@@ -184,7 +186,7 @@ def relocate_encoders(
         "auto": True,
         "fast": saved_names == [MINILM_NAME] or kind == "image",
         "thorough": any(identity.kind == "instructed" for identity in identities)
-        or saved_names == [DINO_NAME, SIGLIP_NAME],
+        or DINO_NAME in saved_names,
         "none": False,
     }
     relocated = list(identities)

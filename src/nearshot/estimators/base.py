@@ -22,7 +22,7 @@ from nearshot.data.inputs import as_table, as_vector
 from nearshot.data.label_sets import LabelSetFormat
 from nearshot.data.matching import align_columns
 from nearshot.data.table import Table
-from nearshot.encoders.presets import is_for_images, parse_encoder_names
+from nearshot.encoders.presets import PRESETS, is_for_images, parse_encoder_names
 from nearshot.errors import InputError
 from nearshot.labelling.teaching.suggestions import check_batch_size, suggest_first, suggest_next
 from nearshot.learners.learner import Learner
@@ -116,6 +116,7 @@ class InContextEstimator(BaseEstimator):
         if options.classes and _is_empty(X):
             unlabelled = self._convert_to_table(unlabeled) if has_unlabelled else None
             table = self._build_empty_examples(X, unlabelled, options)
+            check_image_names(unlabelled or table, [*options.keep, *options.columns])
         else:
             table = self._convert_to_table(X)
             check_image_names(table, [*options.keep, *options.columns])
@@ -498,9 +499,11 @@ class InContextEstimator(BaseEstimator):
         """
         model = self._fitted_model
         table = self._convert_to_table(X, like=model.training_set.table)
-        is_other_form = table.form == "images" and model.training_set.table.form != "images"
-        if is_other_form and not self._has_fixed_columns:
-            model = model.compute_once(_fit_names_to_images)
+        if model.training_set.table.form == "images" or self._has_fixed_columns:
+            return model, table
+        if table.form == "images":
+            return model.compute_once(_fit_names_to_images), table
+        check_image_names(table, [*model.options.keep, *model.options.columns])
         return model, table
 
     def _read_aligned_rows(self, X: Any) -> tuple[Model, Table]:
@@ -629,6 +632,8 @@ class InContextEstimator(BaseEstimator):
 
 def _fit_names_to_images(model: Model) -> Model:
     """Return a model that classifies images by the same class names as `model` does texts."""
+    if not set(model.options.encoder) <= set(PRESETS):
+        raise InputError("This model's encoder is for text. For images, pass encoder='siglip'.")
     return fit(model.options, TrainingSet(image_table([]), model.training_set.y))
 
 

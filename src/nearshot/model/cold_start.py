@@ -157,10 +157,10 @@ def _require_captions(options: Options) -> None:
     encoders = choose_encoders("image", names, (), {}, (), options.device)
     if not any(identity.reading.caption for identity in encoders):
         raise InputError(
-            "With no examples, images are matched with the classes' names, which this encoder "
-            "cannot do. Drop ",
-            Option("encoder"),
-            ", or label an image of each class.",
+            "With no examples, images are matched with the classes' names, which takes SigLIP, and "
+            "this model has another encoder. Label an image of each class, or fit with ",
+            Option("encoder", "siglip"),
+            ".",
         )
 
 

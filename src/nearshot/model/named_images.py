@@ -10,41 +10,47 @@ import numpy as np
 import torch
 
 from nearshot.data.cells import format_cells
+from nearshot.encoders.embedder import VectorsByEncoder
 from nearshot.encoders.presets import can_prefer_captions, load_identity, prefer_captions
 from nearshot.encoders.siglip import SIGLIP_NAME
 from nearshot.model.options import Options
+from nearshot.model.recipes.class_names import can_do_without_names
 from nearshot.model.training_set import TrainingSet
+from nearshot.notices import collect_notices
 from nearshot.targets.coder import Coder
 from nearshot.targets.notation import Array
 
 _ENOUGH_EXAMPLES = 20
 """DINOv2 only draws level at ten examples a class, so a switch there could lose accuracy."""
 _MAX_EXAMPLES_TO_TEST = 100
-_MIN_LEAD_OVER_CHANCE = 1 / 3
-"""The names alone must get right this share of the examples that a guess would get wrong."""
+_LEAD_OF_GOOD_NAMES = 0.7
+"""Good names alone get right about this share of the images that a guess would get wrong."""
+_LOG_ODDS_TO_LOSE_A_CLASS = -4
+"""How strongly the examples must tell against the names, where some class has only its name."""
 
 
 def choose_image_encoder(options: Options, training_set: TrainingSet) -> Options:
     """Return options with SigLIP, if the examples are images that the classes' names would help.
 
-    They do if some named class has no example, or if some has few and the examples bear the names
-    out. Examples that are embedded already keep their encoder, since a model keeps no images.
+    They do if some named class has few examples or none, unless the examples tell against the
+    names. Examples that are embedded already keep their encoders, since a model keeps no images.
     """
-    if training_set.table.form != "images" or not can_prefer_captions(options.encoder):
+    if training_set.table.form != "images":
         return options
     if training_set.vectors:
-        is_captioned = any(reading.caption for _, reading in training_set.vectors)
-        return replace(options, encoder=(SIGLIP_NAME,)) if is_captioned else options
+        return _keep_encoders(options, training_set.vectors)
 
     y = training_set.y
-    if not needs_class_names(options, y):
+    if not (can_prefer_captions(options.encoder) and needs_class_names(options, y)):
         return options
     encoder = prefer_captions(options.encoder, options.device, is_required=not len(y))
     if encoder == options.encoder:
         return options
-    if 0 in count_named_examples(options, y) or _do_names_fit(options, training_set):
-        return replace(options, encoder=encoder)
-    return options
+    counts = count_named_examples(options, y)
+    min_log_odds = _LOG_ODDS_TO_LOSE_A_CLASS if 0 in counts else 0
+    if can_do_without_names(counts) and _weigh_names(options, training_set) < min_log_odds:
+        return options
+    return replace(options, encoder=encoder)
 
 
 def needs_class_names(options: Options, y: Array) -> bool:
@@ -65,10 +71,20 @@ def count_named_examples(options: Options, y: Array) -> list[int]:
     return [count for label, count in zip(labels, counts, strict=True) if label in options.classes]
 
 
-def _do_names_fit(options: Options, training_set: TrainingSet) -> bool:
-    """Return whether SigLIP matches the examples with their own classes' names well above chance.
+def _keep_encoders(options: Options, vectors: VectorsByEncoder) -> Options:
+    """Return options whose presets stand for the encoders that made a model's `vectors`."""
+    if not any(reading.caption for _, reading in vectors):
+        names = ("auto" if name == "thorough" else name for name in options.encoder)
+        return replace(options, encoder=tuple(names))
+    if can_prefer_captions(options.encoder):
+        return replace(options, encoder=(SIGLIP_NAME,))
+    return options
 
-    It does not where the names are of people, grades or parts that it has never seen.
+
+def _weigh_names(options: Options, training_set: TrainingSet) -> float:
+    """Return the log odds that the names are good and not useless, by how many examples they fit.
+
+    They are useless where they are of people, grades or parts that SigLIP has never seen.
     """
     coder = _build_coder(options, training_set.y)
     shuffled = np.random.default_rng(options.seed).permutation(len(training_set.y))
@@ -82,12 +98,15 @@ def _do_names_fit(options: Options, training_set: TrainingSet) -> bool:
     )
 
     has_class = coder.indicators(torch.tensor(coder.encode(sample.y))).numpy()
-    accuracy = has_class[np.arange(len(images)), (images @ names.T).argmax(axis=1)].mean()
-    chance = has_class.mean()
-    return bool(accuracy - chance >= _MIN_LEAD_OVER_CHANCE * (1 - chance))
+    n_right = has_class[np.arange(len(images)), (images @ names.T).argmax(axis=1)].sum()
+    chance = max(has_class.mean(), 1 / len(names))
+    good_rate = chance + _LEAD_OF_GOOD_NAMES * (1 - chance)
+    n_wrong = len(images) - n_right
+    return float(n_right * np.log(good_rate / chance) + n_wrong * np.log(1 - _LEAD_OF_GOOD_NAMES))
 
 
 def _build_coder(options: Options, y: Array) -> Coder:
     """Return the coder of the classes in the labels `y`, and of those that the user named."""
     values = options.append_named_classes(y)
-    return options.kind.coder.from_values(values, "y", options.coding_options)
+    with collect_notices():  # The fit itself reports on the labels.
+        return options.kind.coder.from_values(values, "y", options.coding_options)
