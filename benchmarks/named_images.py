@@ -26,13 +26,13 @@ class Draw(NamedTuple):
     names: list[str]
     paths: np.ndarray
 
-    def take(self, pictures: slice) -> tuple[list[Path], list[str]]:
-        paths = self.paths[:, pictures]
-        return list(paths.ravel()), np.repeat(self.names, paths.shape[1]).tolist()
+    def take(self, pictures: slice, n_classes: int | None = None) -> tuple[list[Path], list[str]]:
+        paths = self.paths[:n_classes, pictures]
+        return list(paths.ravel()), np.repeat(self.names[:n_classes], paths.shape[1]).tolist()
 
-    def ours(self, shots: int, **settings: Any) -> dict[str, float]:
+    def ours(self, shots: int, n_classes: int | None = None, **settings: Any) -> dict[str, float]:
         queries, truth = self.take(slice(10, None))
-        model = InContextClassifier(**settings).fit(*self.take(slice(shots)))
+        model = InContextClassifier(**settings).fit(*self.take(slice(shots), n_classes))
         chances = model.predict_proba(queries)
         right = model.classes_[chances.argmax(axis=1)] == truth
         ece = calibration_error(chances.max(axis=1), right)
@@ -63,7 +63,8 @@ def draws(folder: Path, count: int, n_classes: int = 20, *, tuning: bool = False
 def _score(draw: Draw, shots: int) -> dict[str, dict[str, float]]:
     scores = {
         "nearshot, with the classes named": draw.ours(shots, classes=draw.names),
-        "the same, `thorough`": draw.ours(shots, classes=draw.names, encoder="thorough"),
+        "the same, with examples of only 3 classes": draw.ours(shots, 3, classes=draw.names),
+        "nearshot, named and `thorough`": draw.ours(shots, classes=draw.names, encoder="thorough"),
     }
     if shots:
         scores |= {
