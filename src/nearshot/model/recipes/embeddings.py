@@ -71,6 +71,8 @@ class EmbeddingTuner(Settings, validate_default=True):
 
     One picture is a far noisier guide to its class than a name is, so it should correct less.
     """
+    early_caption_decay: float = 3
+    """The decay while most classes have only a name, since examples draw in the others' images."""
     names: NamePrior = NamePrior()
     answer_trusts: Grid = ((0.15, 0), (0, 1), (0.5, 1))
     """The grid of the setting "answers"."""
@@ -100,8 +102,7 @@ class EmbeddingTuner(Settings, validate_default=True):
         layout = examples.layout
         n_strata = examples.coder.n_strata
         can_see_noise = n_strata == 1 or len(examples) >= self.enough_to_see_noise * n_strata
-        has_captions = layout.captioned and examples.class_name_features is not None
-        decays = self.caption_decays if has_captions else self.decays
+        decays = self._make_decay_grid(examples)
         grids = {
             "answers": self.answer_trusts if layout.answers else _OFF,
             "state": self.state_weights if layout.states else _OFF,
@@ -154,6 +155,14 @@ class EmbeddingTuner(Settings, validate_default=True):
                     best = candidate
                     best_objective = objective
         return best
+
+    def _make_decay_grid(self, examples: Examples) -> Grid:
+        """Return the weight decays that suit these examples, each with its cost."""
+        if not examples.layout.captioned or examples.class_name_features is None:
+            return self.decays
+        if can_do_without_names(examples.class_counts.tolist()):
+            return self.caption_decays
+        return ((self.early_caption_decay, 0),)
 
     def _make_trust_grid(self, examples: Examples) -> Grid:
         """Return the weights for the classes' names that are worth trying, each with its cost.
