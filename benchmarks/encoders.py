@@ -13,14 +13,21 @@ from nearshot import InContextClassifier
 from nearshot.encoders.catalogue import find_files
 from nearshot.encoders.language import MULTILINGUAL_NAME
 
-CHOICES = ("fast", "auto", "thorough", MULTILINGUAL_NAME)
+CHOICES = {
+    "fast": "fast",
+    "auto": "auto",
+    "thorough": "thorough",
+    "multilingual MiniLM": MULTILINGUAL_NAME,
+}
 UNSEEN_BY_FLAN = tuple(name for name in SETS if name not in ("ag_news", "imdb", "sst2", "trec"))
 LANGUAGES = ("gnad10_de", "sib200_de", "sib200_zh")
 
 
 def accuracy(data: Path) -> str:
     records = [
-        draw.ours(name, encoder=name) for draw in draws(data, 5, UNSEEN_BY_FLAN) for name in CHOICES
+        draw.ours(name, encoder=encoder)
+        for draw in draws(data, 5, UNSEEN_BY_FLAN)
+        for name, encoder in CHOICES.items()
     ]
     eight = [
         draw.ours(name, encoder=name)
@@ -53,11 +60,11 @@ def cost(data: Path) -> str:
     with tempfile.TemporaryDirectory() as folder:
         files = write_files(draw, folder)
         seconds = side_by_side(
-            {name: partial(predict_command, *files, name) for name in CHOICES}, 1
+            {name: partial(predict_command, *files, CHOICES[name]) for name in CHOICES}, 1
         )
     rows = []
     for name in CHOICES:
-        model = InContextClassifier(encoder=name).fit(draw.train.text, draw.train.label)
+        model = InContextClassifier(encoder=CHOICES[name]).fit(draw.train.text, draw.train.label)
         folders = (
             find_files(one.kind, one.name).folder for one in model._model.featurizer.encoders
         )
