@@ -199,6 +199,8 @@ class Status(Reply):
     """The number of saved labels whose rows are not found in the input."""
     settled: bool
     """Whether the encoders have been chosen and, if need be, downloaded."""
+    download: int
+    """The megabytes of any large encoder that is downloaded before the job is `settled`, or 0."""
     encoded: float
     """The share of the distinct rows that has been encoded."""
     current: bool

@@ -88,6 +88,7 @@ class Views:
                 labelled=len(store.snapshot().rows),
                 unmatched=len(store.unmatched_rows),
                 settled=teacher.is_prepared,
+                download=self._count_megabytes_to_download(),
                 encoded=teacher.n_encoded / teacher.n_to_encode,
                 current=background.is_current,
                 has_model=teacher.current_predictions() is not None,
@@ -101,6 +102,11 @@ class Views:
                 notices=list(dict.fromkeys(notices)),
                 warnings=self._list_label_warnings(),
             )
+
+    def _count_megabytes_to_download(self) -> int:
+        """Return the size of the large encoders whose download the job has announced."""
+        notices = self.background.notices
+        return sum(notice.megabytes for notice in notices if isinstance(notice, LargeDownload))
 
     def _list_classes(self) -> list[schema.ClassInfo]:
         """Return the job's classes in order, each with its description and its count of labels."""
@@ -123,7 +129,6 @@ class Views:
             self.spell(notice.message_parts())
             for notice in notices
             if isinstance(notice, LabelNotice)
-            or (isinstance(notice, LargeDownload) and not self.job.teacher.is_prepared)
         ]
 
     # One row

@@ -103,9 +103,10 @@ function createEstimate({ standing, tolerance }) {
  * Create the progress bar for encoding the rows, or null if that has finished or failed.
  * @param {Status} status
  */
-function createEncodingProgress({ settled: isEncoderReady, encoded, problem }) {
+function createEncodingProgress({ settled: isEncoderReady, download, encoded, problem }) {
   if (problem || (isEncoderReady && encoded === 1)) return null;
   const percent = Math.floor(100 * encoded);
-  const text = isEncoderReady ? `Reading the rows: ${percent}%` : "Loading the encoder";
+  const loading = download ? `Downloading the encoder: ${download} MB` : "Loading the encoder";
+  const text = isEncoderReady ? `Reading the rows: ${percent}%` : loading;
   return h("span.work", {}, text, createBar(0, encoded));
 }
