@@ -1,11 +1,14 @@
 """A few cells are read in Python, and many by Polars. Both must give the same."""
 
 import sys
+import threading
 
 import polars as pl
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nearshot.core.cancellation import Cancelled, cancelled_by
 from nearshot.data.blanks import blank_cells
 from nearshot.data.cells import FEW_CELLS, WHITE_SPACE, as_text
 from nearshot.data.readable_columns import as_readable_text
@@ -20,6 +23,12 @@ def test_the_number_of_cells_changes_nothing(cells):
     many = pl.concat([few] * (FEW_CELLS + 1))
     for read in (as_text, as_readable_text, blank_cells):
         assert list(read(few)) == list(read(many))[: len(few)]
+
+
+def test_reading_a_few_cells_can_be_cancelled():
+    (cancelled := threading.Event()).set()
+    with pytest.raises(Cancelled), cancelled_by(cancelled):
+        as_readable_text(pl.Series(["<p>A long page</p>"]))
 
 
 def test_white_space_is_what_polars_strips():

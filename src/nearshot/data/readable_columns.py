@@ -15,7 +15,10 @@ def as_readable_text(column: pl.Series) -> pl.Series:
     """Return a column of each cell's readable text, with null where a cell has none."""
     texts = as_text(column)
     if len(texts) <= FEW_CELLS:
-        readable = [readable_text(cell or "") or None for cell in texts.to_list()]
+        readable = []
+        for cell in texts.to_list():
+            check_cancelled()
+            readable.append(readable_text(cell or "") or None)
         return pl.Series(texts.name, readable, dtype=pl.String)
     readable_by_cell = {}
     for cell in texts.filter(texts.str.contains(MAY_NEED_CLEANING)).unique():
