@@ -191,6 +191,12 @@ def test_one_empty_class_does_not_make_wrong_names_trusted(paths, encoder):
     assert model.predict([draw(name, 13) for name in NAMES]).tolist() == swapped[:3]
 
 
+def test_pictures_with_no_label_do_not_count_against_the_names(paths):
+    blanks = [Image.new("RGB", (96, 96), (shade,) * 3) for shade in range(0, 240, 40)]
+    y = [[name] for name in NAMES] + [[] for _ in blanks]
+    assert encoders(InContextClassifier(classes=NAMES).fit(paths[:3] + blanks, y)) == [SIGLIP_NAME]
+
+
 def test_a_class_with_more_examples_gets_next_to_no_bias(paths):
     more = [draw(NAMES[0], shift) for shift in range(-9, 0)]
     model = InContextClassifier(classes=NAMES).fit(more + paths[1:3], NAMES[:1] * 9 + NAMES[1:])

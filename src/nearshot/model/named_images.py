@@ -84,22 +84,24 @@ def _keep_encoders(options: Options, vectors: VectorsByEncoder) -> Options:
 def _weigh_names(options: Options, training_set: TrainingSet) -> float:
     """Return the log odds that the names are good and not useless, by how many examples they fit.
 
-    They are useless where they are of people, grades or parts that SigLIP has never seen.
+    They are useless where they are of people, grades or parts that SigLIP has never seen. An
+    example to which no label applies says nothing of that, and is left out.
     """
     coder = _build_coder(options, training_set.y)
-    shuffled = np.random.default_rng(options.seed).permutation(len(training_set.y))
-    sample = training_set.take(shuffled[:_MAX_EXAMPLES_TO_TEST])
+    has_class = coder.indicators(torch.tensor(coder.encode(training_set.y))).numpy()
+    shuffled = np.random.default_rng(options.seed).permutation(len(has_class))
+    rows = shuffled[has_class[shuffled].any(axis=1)][:_MAX_EXAMPLES_TO_TEST]
+    table = training_set.table.take(rows)
     embedder = options.make_embedder()
     siglip = [load_identity("image", SIGLIP_NAME, options.device)]
-    digests = format_cells(sample.table.frame.to_series())
-    [(_, images)] = embedder.embed(siglip, digests, sample.table.images)
+    digests = format_cells(table.frame.to_series())
+    [(_, images)] = embedder.embed(siglip, digests, table.images)
     [(_, names)] = embedder.embed_class_names(
         siglip, options.class_phrases(coder), [images.shape[1]]
     )
 
-    has_class = coder.indicators(torch.tensor(coder.encode(sample.y))).numpy()
-    n_right = has_class[np.arange(len(images)), (images @ names.T).argmax(axis=1)].sum()
-    chance = max(has_class.mean(), 1 / len(names))
+    n_right = has_class[rows, (images @ names.T).argmax(axis=1)].sum()
+    chance = has_class[rows].mean()
     good_rate = chance + _LEAD_OF_GOOD_NAMES * (1 - chance)
     n_wrong = len(images) - n_right
     return float(n_right * np.log(good_rate / chance) + n_wrong * np.log(1 - _LEAD_OF_GOOD_NAMES))
