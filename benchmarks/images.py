@@ -2,7 +2,7 @@
 
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -18,6 +18,12 @@ from nearshot.files.folders import label_by_subfolder, list_images
 SETS = ("cifar100", "omniglot")
 
 
+def embed(paths: Sequence[Path], encoder: str = "auto") -> np.ndarray:
+    table = image_table(paths)
+    vectors = find_encoder("image", encoder).encode(table.images)
+    return np.stack([vectors[digest] for digest in table.frame["image"]])
+
+
 @cache
 def embedded(data: Path, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Vectors, labels, and whether each image is of the 70 classes to pretrain on."""
@@ -27,9 +33,8 @@ def embedded(data: Path, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     ):
         archive.extractall(folder)
         paths = list_images(Path(folder, name))
-        table, labels = image_table(paths), np.array(label_by_subfolder(Path(folder, name), paths))
-        vectors = find_encoder("image").encode(table.images)
-    x = np.stack([vectors[digest] for digest in table.frame["image"]]).astype(np.float64)
+        labels = np.array(label_by_subfolder(Path(folder, name), paths))
+        x = embed(paths).astype(np.float64)
     return x, labels, np.isin(labels, np.random.default_rng(0).permutation(np.unique(labels))[:70])
 
 

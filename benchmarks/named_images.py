@@ -2,7 +2,7 @@
 
 import tempfile
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,10 +10,9 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.common import LOGISTIC, embedding_baselines, markdown
+from benchmarks.images import embed
 from nearshot import InContextClassifier
 from nearshot.core.scores import calibration_error
-from nearshot.data.images import image_table
-from nearshot.encoders.catalogue import find_encoder
 
 SHOTS = (0, 1, 2, 5, 10)
 _N_TUNING_CLASSES = 60
@@ -42,12 +41,6 @@ class Draw(NamedTuple):
         (x, y), (queries, truth) = self.take(slice(shots)), self.take(slice(10, None))
         model = embedding_baselines()[LOGISTIC].fit(embed(x, encoder), y)
         return {"accuracy": 100 * model.score(embed(queries, encoder), truth)}
-
-
-def embed(paths: Sequence[Path], encoder: str) -> np.ndarray:
-    table = image_table(paths)
-    vectors = find_encoder("image", encoder).encode(table.images)
-    return np.stack([vectors[digest] for digest in table.frame["image"]])
 
 
 def draws(folder: Path, count: int, n_classes: int = 20, *, tuning: bool = False) -> Iterator[Draw]:

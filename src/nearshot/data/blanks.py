@@ -13,8 +13,9 @@ from nearshot.data.table import Table
 
 Mask = NDArray[np.bool_]
 
-_INVISIBLE = WHITE_SPACE + "\u200b\u200c\u200d\u200e\u200f\u2060\ufeff"
-"""White space, and the other characters that show nothing, such as a zero-width space."""
+ZERO_WIDTH_CHARACTERS = "\u200b\u200c\u200d\u200e\u200f\u2060\ufeff"
+"""The characters that show nothing, and yet are not white space."""
+_INVISIBLE = WHITE_SPACE + ZERO_WIDTH_CHARACTERS
 _MIN_BLANK_SHARE = 0.9
 """The share of the queries that must leave a column blank for it to be reported."""
 _MIN_FILL_RATIO = 3

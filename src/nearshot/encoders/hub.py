@@ -183,6 +183,23 @@ def quieten_transformers() -> None:
     transformers_logging.disable_progress_bar()
 
 
+@contextmanager
+def hide_transformers_warnings() -> Iterator[None]:
+    """Hide transformers' progress bars, and within the block its remarks on a model's files.
+
+    No user can act on those, such as the one on flan-t5's untied output layer.
+    """
+    from transformers.utils import logging as transformers_logging
+
+    quieten_transformers()
+    earlier = transformers_logging.get_verbosity()
+    transformers_logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        transformers_logging.set_verbosity(earlier)
+
+
 def _hash_file(path: Path) -> bytes:
     """Return the SHA-256 of a file's contents.
 

@@ -1,8 +1,7 @@
 """The image encoder: dinov2-small, or any other vision model that transformers can load."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
@@ -20,8 +19,8 @@ from nearshot.encoders.encoder import (
 from nearshot.encoders.hub import (
     Manifest,
     ModelFiles,
+    hide_transformers_warnings,
     model_load_error,
-    quieten_transformers,
     reporting_load_errors,
 )
 from nearshot.encoders.pipeline import Pipeline, read_image_pipeline
@@ -164,7 +163,7 @@ class ImageEncoder(Encoder):
         The model is in evaluation mode, with gradients off.
         """
         folder = self.files.folder / Path(self.files.weights).parent
-        with reporting_load_errors(self.name), _hide_transformers_warnings():
+        with reporting_load_errors(self.name), hide_transformers_warnings():
             processor = self._transformers.AutoImageProcessor.from_pretrained(
                 folder, backend="pil", trust_remote_code=False
             )
@@ -174,20 +173,6 @@ class ImageEncoder(Encoder):
         if any(key.startswith("pooler") for key in loading_info["missing_keys"]):
             model.pooler = None  # It would have random weights.
         return processor, model.to(self.device).eval().requires_grad_(False)
-
-
-@contextmanager
-def _hide_transformers_warnings() -> Iterator[None]:
-    """Hide transformers' remarks on a model's files in the block, which no user can act on."""
-    from transformers.utils import logging
-
-    quieten_transformers()
-    earlier = logging.get_verbosity()
-    logging.set_verbosity_error()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(earlier)
 
 
 def _pooled_output(output: Any) -> "Tensor":

@@ -9,7 +9,12 @@ import numpy as np
 
 from nearshot.data.readable import READABLE_TEXT_VERSION
 from nearshot.encoders.encoder import LOADING_LOCK, Reading, scale_to_unit_length
-from nearshot.encoders.hub import Manifest, ModelFiles, quieten_transformers, reporting_load_errors
+from nearshot.encoders.hub import (
+    Manifest,
+    ModelFiles,
+    hide_transformers_warnings,
+    reporting_load_errors,
+)
 from nearshot.encoders.pipeline import SAFETENSORS_MANIFEST, Pipeline, read_config
 from nearshot.encoders.text import BatchOutput, TextEncoder
 from nearshot.encoders.windows import Window
@@ -204,20 +209,10 @@ class InstructedEncoder(TextEncoder):
     @cached_property
     def _model(self) -> Any:
         """Return transformers' sequence-to-sequence model in float32, loading it on first use."""
-        quieten_transformers()
-        logging = self._transformers.utils.logging
-        previous_verbosity = logging.get_verbosity()
-        logging.set_verbosity_error()  # Or it remarks on flan-t5's untied output layer.
-        try:
-            with reporting_load_errors(self.name):
-                model = self._transformers.AutoModelForSeq2SeqLM.from_pretrained(
-                    self.files.folder,
-                    dtype="float32",
-                    trust_remote_code=False,
-                    use_safetensors=True,
-                )
-        finally:
-            logging.set_verbosity(previous_verbosity)
+        with reporting_load_errors(self.name), hide_transformers_warnings():
+            model = self._transformers.AutoModelForSeq2SeqLM.from_pretrained(
+                self.files.folder, dtype="float32", trust_remote_code=False, use_safetensors=True
+            )
         return model.to(self.device).eval()
 
 

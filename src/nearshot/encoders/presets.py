@@ -8,7 +8,7 @@ named, `prefer_captions` puts SigLIP in the place of the first two.
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from nearshot.data.readable import readable_text
@@ -168,6 +168,15 @@ def load_identity(kind: str, name: str, device: str) -> EncoderIdentity:
     return EncoderIdentity.from_encoder(encoder, reading)
 
 
+def load_minilm(names: Collection[str], device: str) -> EncoderIdentity:
+    """Load MiniLM as the presets among `names` run it: in int8 if "fast" is the only one.
+
+    A slower preset may bring it in float32, and a second copy would add nothing.
+    """
+    is_fast = set(names) & set(PRESETS) == {"fast"}
+    return load_identity("text", FAST_NAME if is_fast else MINILM_NAME, device)
+
+
 def relocate_encoders(
     identities: tuple[EncoderIdentity, ...], names: Sequence[str]
 ) -> tuple[EncoderIdentity, ...]:
@@ -244,9 +253,7 @@ def _choose_text_encoders(
     names_to_ask = _select_instruction_models(model_names, has_preset=bool(presets))
     identities = []
     if "fast" in presets:
-        # A slower preset may bring MiniLM in float32, and a second copy would add nothing.
-        fast_name = FAST_NAME if presets == {"fast"} else MINILM_NAME
-        identities.append(load_identity("text", fast_name, device))
+        identities.append(load_minilm(presets, device))
     if "auto" in presets or "thorough" in presets:
         identities += _load_for_language(texts, hints, device)
     if "thorough" in presets:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from nearshot.core.cancellation import check_cancelled
+from nearshot.data.blanks import ZERO_WIDTH_CHARACTERS
 from nearshot.data.cells import format_cells
 from nearshot.data.matching import select_columns
 from nearshot.data.readable_columns import with_readable_text
@@ -31,7 +32,7 @@ from nearshot.features.text_columns import select_main_text_columns
 from nearshot.notices import Notice, notify
 from nearshot.wording import quote
 
-_INVISIBLE_CHARACTERS = " \u200b\u200c\u200d\u200e\u200f\u2060\ufeff"
+_INVISIBLE_CHARACTERS = " " + ZERO_WIDTH_CHARACTERS
 _MIN_EMBEDDING_WIDTH = 16
 """Rows with fewer numbers than this are never taken for ready-made embeddings."""
 _UNIT_NORM_TOLERANCE = 1e-3

@@ -17,7 +17,7 @@ from nearshot.encoders.catalogue import is_on_disk
 from nearshot.encoders.embedder import Embedder
 from nearshot.encoders.language import load_detector
 from nearshot.encoders.minilm import MINILM_NAME
-from nearshot.encoders.presets import FAST_NAME, PRESETS, load_identity
+from nearshot.encoders.presets import PRESETS, load_minilm
 from nearshot.encoders.text import StoppableTask
 from nearshot.errors import NearshotError
 from nearshot.features.kinds import infer_column_kind
@@ -75,8 +75,7 @@ def prepare_encoding_task(
     with collect_notices(), suppress(NearshotError):
         texts = [text for path in paths if path for text in _read_first_texts(path, options)]
         if texts and is_on_disk("text", MINILM_NAME):
-            is_fast = set(options.encoder) & set(PRESETS) == {"fast"}
-            identity = load_identity("text", FAST_NAME if is_fast else MINILM_NAME, options.device)
+            identity = load_minilm(options.encoder, options.device)
             encoder = Embedder(options.device).load_encoder(identity)
             return encoder.make_precompute_task(
                 texts, identity.reading, use_cache=not options.no_cache
