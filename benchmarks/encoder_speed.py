@@ -11,6 +11,7 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
+from onnx import TensorProto
 
 from benchmarks.common import markdown, run_python, timed
 from benchmarks.text import read
@@ -56,14 +57,18 @@ def _build_products(precision: str) -> object:
     graph, rng = Graph(), np.random.default_rng(0)
     inputs = {width: graph.add_input(f"x{width}", ["rows", width]) for width in (384, 1536)}
     if precision == "int8":  # The inputs are converted once for all the layers.
-        inputs = {width: graph.apply("Cast", name, to=2) for width, name in inputs.items()}
+        inputs = {
+            width: graph.apply("Cast", name, to=TensorProto.UINT8) for width, name in inputs.items()
+        }
     corners = []
     for shape in _LAYER_SHAPES * 6:
         weight = rng.integers(-63, 64, shape).astype(precision)
         operator = "MatMulInteger" if precision == "int8" else "MatMul"
         product = graph.apply(operator, inputs[shape[0]], weight)
         corners.append(graph.apply("Slice", product, [0, 0], [1, 1]))
-    return graph.compile(graph.apply("Cast", graph.apply("Concat", *corners, axis=0), to=1))
+    # The output takes a corner of every product, so that the runtime can skip none.
+    output = graph.apply("Concat", *corners, axis=0)
+    return graph.compile(graph.apply("Cast", output, to=TensorProto.FLOAT))
 
 
 def _time_products(texts: list[str], preset: str) -> float:

@@ -4,7 +4,7 @@ For texts, the preset `fast` is MiniLM in int8. `auto` is MiniLM and e5, or a mu
 the texts are not in English. `thorough` is `auto` plus flan-t5, which is asked to classify each
 text.
 For images, `fast` and `auto` are DINOv2, and `thorough` is DINOv2 and SigLIP. Where the classes are
-named, `prefer_captions` puts SigLIP in the place of the first two.
+named, `prefer_siglip` puts SigLIP in the place of the first two.
 """
 
 from collections import Counter
@@ -117,18 +117,18 @@ def choose_encoders(
     return tuple({identity.key: identity for identity in identities}.values())
 
 
-def can_prefer_captions(names: Sequence[str]) -> bool:
-    """Return whether the encoders' `names` leave it open which one encoder embeds images."""
+def leaves_image_encoder_open(names: Sequence[str]) -> bool:
+    """Return whether the encoders' `names` are only "auto" or "fast", which name no model."""
     return set(names) <= {"auto", "fast"}
 
 
-def prefer_captions(names: tuple[str, ...], device: str, *, is_required: bool) -> tuple[str, ...]:
+def prefer_siglip(names: tuple[str, ...], device: str, *, is_required: bool) -> tuple[str, ...]:
     """Return SigLIP's name, since it reads class names, if `names` leave the image encoder open.
 
     Otherwise return `names`, and likewise, with a notice, if it cannot be downloaded. If it
     `is_required`, that is an error.
     """
-    if not can_prefer_captions(names):
+    if not leaves_image_encoder_open(names):
         return names
     if is_required:
         find_files("image", SIGLIP_NAME)

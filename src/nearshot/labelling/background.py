@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from contextvars import copy_context
+from contextvars import Context, copy_context
 from functools import partial
 from typing import TypeVar
 
@@ -84,6 +84,9 @@ class BackgroundWorker:
     were given while `job` was opened, and the thread adds its own about the input. The thread
     starts only in `running`.
     """
+
+    _starter_context: Context
+    """The context in which `running` was called, whose listener hears the thread's notices."""
 
     def __init__(self, job: Job, notices: Iterable[Notice] = ()) -> None:
         self.job = job

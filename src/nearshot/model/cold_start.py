@@ -55,7 +55,8 @@ def options_for_cold_start(options: Options, training_set: TrainingSet, coder: C
     In a cold start, the user has named classes, and `coder` has more classes than `training_set`
     has examples, so the model goes mostly by comparing text with the classes' names. The options
     also stay as they are if there is no text, the learner is pretrained, or the names will not be
-    used. Raise an `InputError` if there are no examples and the names cannot take their place.
+    used, and so they do for images. Raise an `InputError` if there are no examples and the names
+    cannot take their place.
     """
     n_examples = len(training_set.y)
     is_cold_start = bool(options.classes) and n_examples < coder.channels

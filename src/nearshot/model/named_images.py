@@ -11,22 +11,22 @@ import torch
 
 from nearshot.data.cells import format_cells
 from nearshot.encoders.embedder import VectorsByEncoder
-from nearshot.encoders.presets import can_prefer_captions, load_identity, prefer_captions
+from nearshot.encoders.presets import leaves_image_encoder_open, load_identity, prefer_siglip
 from nearshot.encoders.siglip import SIGLIP_NAME
 from nearshot.model.options import Options
-from nearshot.model.recipes.class_names import can_do_without_names
+from nearshot.model.recipes.class_names import most_classes_have_examples
 from nearshot.model.training_set import TrainingSet
 from nearshot.notices import collect_notices
 from nearshot.targets.coder import Coder
 from nearshot.targets.notation import Array
 
 _ENOUGH_EXAMPLES = 20
-"""DINOv2 only draws level at ten examples a class, so a switch there could lose accuracy."""
+"""With this many examples of each named class, DINOv2 is used. At ten it only draws level."""
 _MAX_EXAMPLES_TO_TEST = 100
 _LEAD_OF_GOOD_NAMES = 0.7
 """Good names alone get right about this share of the images that a guess would get wrong."""
 _LOG_ODDS_TO_LOSE_A_CLASS = -4
-"""How strongly the examples must tell against the names, where some class has only its name."""
+"""Below these log odds the names are dropped, even though a class with no example is then lost."""
 
 
 def choose_image_encoder(options: Options, training_set: TrainingSet) -> Options:
@@ -40,22 +40,23 @@ def choose_image_encoder(options: Options, training_set: TrainingSet) -> Options
     if training_set.vectors:
         return _keep_encoders(options, training_set.vectors)
 
-    y = training_set.y
-    if not (can_prefer_captions(options.encoder) and needs_class_names(options, y)):
+    if not leaves_image_encoder_open(options.encoder):
         return options
-    encoder = prefer_captions(options.encoder, options.device, is_required=not len(y))
-    if encoder == options.encoder:
+    counts = count_named_examples(options, training_set.y)
+    if not has_class_with_few_examples(counts):
         return options
-    counts = count_named_examples(options, y)
+    encoder = prefer_siglip(options.encoder, options.device, is_required=not len(training_set.y))
+    if encoder == options.encoder:  # SigLIP could not be downloaded.
+        return options
     min_log_odds = _LOG_ODDS_TO_LOSE_A_CLASS if 0 in counts else 0
-    if can_do_without_names(counts) and _weigh_names(options, training_set) < min_log_odds:
+    if most_classes_have_examples(counts) and _weigh_names(options, training_set) < min_log_odds:
         return options
     return replace(options, encoder=encoder)
 
 
-def needs_class_names(options: Options, y: Array) -> bool:
-    """Return whether the user named classes in words, of which some have few of the labels `y`."""
-    return any(count < _ENOUGH_EXAMPLES for count in count_named_examples(options, y))
+def has_class_with_few_examples(counts: list[int]) -> bool:
+    """Return whether any of the classes' `counts` of examples is low enough for names to help."""
+    return any(count < _ENOUGH_EXAMPLES for count in counts)
 
 
 def count_named_examples(options: Options, y: Array) -> list[int]:
@@ -76,7 +77,7 @@ def _keep_encoders(options: Options, vectors: VectorsByEncoder) -> Options:
     if not any(reading.caption for _, reading in vectors):
         names = ("auto" if name == "thorough" else name for name in options.encoder)
         return replace(options, encoder=tuple(names))
-    if can_prefer_captions(options.encoder):
+    if leaves_image_encoder_open(options.encoder):
         return replace(options, encoder=(SIGLIP_NAME,))
     return options
 

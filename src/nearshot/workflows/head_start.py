@@ -41,7 +41,8 @@ def encoding_in_background(paths: Sequence[Path | None], options: DataOptions) -
 
     This uses the time that importing PyTorch takes, so put that import in the block. The command
     reuses the embeddings later. Nothing is embedded if PyTorch is loaded already, or if
-    `prepare_encoding_task` finds no work, as when the encoder is not yet downloaded.
+    `prepare_encoding_task` finds no work, as when the encoder is not yet downloaded. Otherwise the
+    thread goes on after the block, until the language detector has loaded too.
     """
     task = None if "torch" in sys.modules else prepare_encoding_task(paths, options)
     if task is None:

@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearshot.data.table import Origin
+from nearshot.encoders.siglip import SIGLIP_NAME
 from nearshot.evaluation.audit import Audit, Objection
 from nearshot.evaluation.sample import RandomExamples
 from nearshot.labelling.picks import AT_RANDOM, TO_LEARN
@@ -145,8 +146,8 @@ def _pick_informative_and_random(
     `shuffled_rows`, which holds the unlabelled rows in random order. The other picks are never
     blank, nor duplicates of a row that is labelled or picked.
     """
-    options = choose_image_encoder(pool.options, labelled.to_training_set())
-    pool.prepare_features(reads_names=options.encoder != pool.options.encoder)
+    encoder = choose_image_encoder(pool.options, labelled.to_training_set()).encoder
+    pool.prepare_features(reads_names=SIGLIP_NAME in encoder)
     first_copies = pool.first_copy
     is_available = ~np.isin(first_copies, first_copies[labelled.example_rows]) & ~pool.is_blank
     n = min(n, len(np.unique(first_copies[is_available])))

@@ -16,7 +16,7 @@ from nearshot.data.matching import select_columns
 from nearshot.data.readable_columns import with_readable_text
 from nearshot.data.table import Table
 from nearshot.encoders.embedder import EncoderIdentity, VectorsByEncoder
-from nearshot.encoders.presets import prefer_captions
+from nearshot.encoders.presets import prefer_siglip
 from nearshot.encoders.text_checks import report_unreadable_texts
 from nearshot.features.columns import Column, EncodedColumn, select_encoded
 from nearshot.features.featurizer import Featurizer, choose_table_encoders, collect_cell_texts
@@ -144,7 +144,7 @@ class Pool:
         if self.table.form != "images":
             names = tuple("auto" if name == "thorough" else name for name in names)
         elif reads_names:
-            names = prefer_captions(names, options.device, is_required=False)
+            names = prefer_siglip(names, options.device, is_required=False)
         self.encoders = encoders or choose_table_encoders(
             sample, self.columns, names, (), options.device
         )

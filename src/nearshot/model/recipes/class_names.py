@@ -149,8 +149,8 @@ def add_name_anchors(learner: KernelDescent, examples: Examples, trust: Trust) -
         learner.add_anchors(examples.class_name_features, class_codes, min(1, trust.names))
 
 
-def can_do_without_names(class_counts: list[int]) -> bool:
-    """Return whether most classes have an example, so that bad names are worse than none."""
+def most_classes_have_examples(class_counts: list[int]) -> bool:
+    """Return whether over half of the classes' counts of examples are above zero."""
     return 2 * class_counts.count(0) < len(class_counts)
 
 

@@ -26,8 +26,8 @@ from nearshot.model.recipes.class_names import (
     NamePrior,
     Trust,
     add_name_anchors,
-    can_do_without_names,
     measure_name_agreement,
+    most_classes_have_examples,
 )
 from nearshot.targets.coder import HeldOut
 
@@ -57,9 +57,9 @@ class EmbeddingTuner(Settings, validate_default=True):
     name_trusts: Grid = ((1, 0), (2, 0.25), (0.25, 3), (0, 4))
     """The grid of the setting "trust"."""
     caption_trusts: Grid = ((1, 0), (0.25, 0.5), (0, 0.5))
-    """That grid for images. With few examples, more trust wins held out, and loses on new rows."""
+    """That grid for images. It stops at 1: more scores well held out, but is worse on new rows."""
     unseen_cost: float = 6
-    """For images, the further cost of less trust while a few classes have no example."""
+    """For images, the extra cost of a trust under 1, which loses any class that has no example."""
     opening_weights: Grid = ((0.3, 0), (0, 2), (0.1, 1), (1, 2), (3, 4))
     """The grid of the setting "opening"."""
     one_shot_opening: float = 0.1
@@ -72,7 +72,10 @@ class EmbeddingTuner(Settings, validate_default=True):
     One picture is a far noisier guide to its class than a name is, so it should correct less.
     """
     early_caption_decay: float = 3
-    """The decay while most classes have only a name, since examples draw in the others' images."""
+    """The decay for images until most classes have an example.
+
+    It is high, since the few classes with examples would otherwise attract the others' images.
+    """
     names: NamePrior = NamePrior()
     answer_trusts: Grid = ((0.15, 0), (0, 1), (0.5, 1))
     """The grid of the setting "answers"."""
@@ -160,7 +163,7 @@ class EmbeddingTuner(Settings, validate_default=True):
         """Return the weight decays that suit these examples, each with its cost."""
         if not examples.layout.captioned or examples.class_name_features is None:
             return self.decays
-        if can_do_without_names(examples.class_counts.tolist()):
+        if most_classes_have_examples(examples.class_counts.tolist()):
             return self.caption_decays
         return ((self.early_caption_decay, 0),)
 
@@ -179,8 +182,9 @@ class EmbeddingTuner(Settings, validate_default=True):
         if not examples.can_hold_out.any():  # Names would seem to do all the work.
             grid = tuple((trust, cost) for trust, cost in grid if trust <= 1)
         # Nothing but its name can find a class with no example.
-        if not examples.class_counts.all():
-            if examples.layout.captioned and can_do_without_names(examples.class_counts.tolist()):
+        counts = examples.class_counts.tolist()
+        if 0 in counts:
+            if examples.layout.captioned and most_classes_have_examples(counts):
                 return tuple((trust, cost + self.unseen_cost * (trust < 1)) for trust, cost in grid)
             return tuple((trust, cost) for trust, cost in grid if trust >= 1)
         if len(examples) < _MIN_EXAMPLES_PER_NAME_TO_CHECK * len(examples.class_name_features):
