@@ -173,7 +173,7 @@ class Ensemble(AdditiveLearner):
         weighted = [
             (member.bind_similarity(examples), share)
             for member, share in zip(self.members, self.shares.tolist(), strict=True)
-            if member.nonlinear_heads
+            if member.similarity_heads
         ]
         if not weighted:
             return super().bind_similarity(examples)

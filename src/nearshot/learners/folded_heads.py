@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 
 from nearshot.core.folded_keys import FoldedKeys
+from nearshot.core.sparse_keys import SparseKeys
 from nearshot.learners.heads import FeatureMap, Head, RankCache
 
 
@@ -24,7 +25,7 @@ class _FoldedHead(NamedTuple):
 
     feature_map: FeatureMap
     weight: float
-    keys: FoldedKeys
+    keys: FoldedKeys | SparseKeys
 
     def matrix(self, x: Tensor, chosen: Tensor | slice) -> Tensor:
         """Return one attention head's kernel between the rows `x` and its `chosen` keys.
@@ -43,7 +44,7 @@ class FoldedHeads:
 
     def __init__(self, heads: Sequence[Head], keys: Sequence[Tensor]) -> None:
         self.heads = [
-            _FoldedHead(head.feature_map(), float(head.weight), FoldedKeys(head.kernel, head_keys))
+            _FoldedHead(head.feature_map(), float(head.weight), _fold_keys(head, head_keys))
             for head, head_keys in zip(heads, keys, strict=True)
         ]
 
@@ -59,12 +60,17 @@ class FoldedHeads:
         return total
 
 
+def _fold_keys(head: Head, keys: Tensor) -> FoldedKeys | SparseKeys:
+    """Return an evaluator of a head's kernel with these `keys`, which the head has transformed."""
+    return SparseKeys(keys) if head.spec.packed else FoldedKeys(head.kernel, keys)
+
+
 class _Term(NamedTuple):
     """One head's term in a `FoldedPredictor`."""
 
     feature_map: FeatureMap
-    keys: FoldedKeys | None
-    """None for a linear head, whose keys are already multiplied into `values`."""
+    keys: FoldedKeys | SparseKeys | None
+    """None for a dense linear head. A linear head's keys are already multiplied into `values`."""
     values: Tensor
     """(key, channel), or (feature, channel) for a linear head."""
 
@@ -93,7 +99,9 @@ class FoldedPredictor:
             feature_map = self._share_warp(feature_map)
             # With few channels, the product is quicker if the values are stored column by column.
             values = (coefficients * weight).mT.contiguous().mT
-            if keys.kernel_name == "linear":
+            if isinstance(keys, SparseKeys):
+                self.terms.append(_Term(feature_map, keys, keys.fold(values)))
+            elif keys.kernel_name == "linear":
                 # (QKᵀ)V = Q(KᵀV), so a linear head is one small matrix.
                 self.terms.append(_Term(feature_map, None, keys.keys.mT @ values))
             else:
@@ -109,6 +117,8 @@ class FoldedPredictor:
         for feature_map, keys, values in self.terms:
             if keys is None:
                 total.addmm_(feature_map(x, rank_cache), values)
+            elif isinstance(keys, SparseKeys):
+                total += keys.multiply(feature_map(x), values)
             else:
                 keys.add_attention(total, feature_map(x, rank_cache), values)
         return total

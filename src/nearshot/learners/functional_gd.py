@@ -33,7 +33,6 @@ import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from nearshot.core.attention import attend
 from nearshot.core.episodes import Context
 from nearshot.core.likelihoods import Categorical, Gaussian, Likelihood
 from nearshot.core.specs import Settings, Shape
@@ -143,12 +142,12 @@ class KernelDescent(AdditiveLearner):
         return [head for head in self.head_list if isinstance(head, Head)]
 
     @property
-    def nonlinear_heads(self) -> list[Head]:
-        """Return the heads whose kernel is not linear, which are those that measure similarity.
+    def similarity_heads(self) -> list[Head]:
+        """Return the heads that measure similarity: those that are not linear, and any on words.
 
-        A linear kernel is largest at the farthest examples, and so says nothing of similarity.
+        Another linear kernel is largest at the farthest examples, and so says nothing of that.
         """
-        return [head for head in self.heads if head.spec.kernel != "linear"]
+        return [head for head in self.heads if head.spec.kernel != "linear" or head.spec.packed]
 
     @property
     def decay(self) -> Tensor | float:
@@ -171,7 +170,7 @@ class KernelDescent(AdditiveLearner):
         """
         normalize = self.spec.form == "nadaraya-watson"
         matrices = [
-            head.weight * head.kernel.matrix(head(x), head_keys, normalize=normalize)
+            head.matrix(x, head_keys, normalize=normalize)
             for head, head_keys in zip(self.heads, keys, strict=True)
         ]
         return sum(matrices[1:], start=matrices[0])
@@ -195,8 +194,7 @@ class KernelDescent(AdditiveLearner):
             return values.new_zeros(*x.shape[:-1], values.shape[-1])
         normalize = self.spec.form == "nadaraya-watson"
         outputs = [
-            head.weight
-            * attend(head(x), head_keys, values, kernel=head.kernel, normalize=normalize).value
+            head.attend(x, head_keys, values, normalize=normalize)
             for head, head_keys in zip(self.heads, keys, strict=True)
         ]
         return sum(outputs[1:], start=outputs[0])
@@ -399,11 +397,11 @@ class KernelDescent(AdditiveLearner):
         return attributions[:, :n_features]
 
     def bind_similarity(self, examples: Tensor) -> Similarity:
-        """Return a function for the summed kernel of the nonlinear heads with these `examples`.
+        """Return a function for the summed kernel of `similarity_heads` with these `examples`.
 
         If every head is linear, it gives minus the Euclidean distance.
         """
-        heads = self.nonlinear_heads
+        heads = self.similarity_heads
         if not heads:
             return super().bind_similarity(examples)
         return FoldedHeads(heads, [head(examples) for head in heads]).matrix

@@ -16,8 +16,10 @@ import torch
 from pydantic import NonNegativeInt, PositiveFloat
 from torch import Tensor, nn
 
+from nearshot.core.attention import attend
 from nearshot.core.deeplift import feature_attributions, feature_multipliers
 from nearshot.core.kernels import Kernel, KernelName
+from nearshot.core.sparse_keys import SparseKeys
 from nearshot.core.specs import Settings
 from nearshot.learners.learner import float64_parameter
 
@@ -32,6 +34,8 @@ class HeadSpec(Settings):
     """The settings of one attention head."""
 
     kernel: KernelName = "rbf"
+    packed: bool = False
+    """Whether the features are sparse, in the form of `core.sparse_keys`. The kernel is linear."""
     scale: PositiveFloat = 1.0
     """The starting value of the kernel's scale."""
     weight: PositiveFloat = 1.0
@@ -85,6 +89,24 @@ class Head(nn.Module):
     def weight(self) -> Tensor:
         """Return the positive scalar that multiplies this head's kernel in the learner's sum."""
         return self.log_weight.exp()
+
+    def matrix(self, x: Tensor, keys: Tensor, *, normalize: bool) -> Tensor:
+        """Return the head's weighted kernel between the rows `x` and `keys`: (*batch, row, key).
+
+        `keys` are rows as this head transforms them. With `normalize`, each row's kernels are
+        divided by their sum before they are weighted.
+        """
+        if self.spec.packed:
+            return self.weight * SparseKeys(keys).matrix(self(x))
+        return self.weight * self.kernel.matrix(self(x), keys, normalize=normalize)
+
+    def attend(self, x: Tensor, keys: Tensor, values: Tensor, *, normalize: bool) -> Tensor:
+        """Return `matrix(x, keys) @ values`, without holding all of a large matrix."""
+        if self.spec.packed:
+            sparse_keys = SparseKeys(keys)
+            return self.weight * sparse_keys.multiply(self(x), sparse_keys.fold(values))
+        attended = attend(self(x), keys, values, kernel=self.kernel, normalize=normalize)
+        return self.weight * attended.value
 
     def fit(self, x: Tensor) -> None:
         """Fit the head's clipping bounds and rank transform, if it has them, to the examples `x`.

@@ -75,15 +75,27 @@ def build_learner_sharing_kernel(tuned: KernelDescent, n_channels: int) -> Kerne
     return learner.to(tuned.step_sizes.device).requires_grad_(False)
 
 
+def build_wider_learner(tuned: KernelDescent, dim: int, head: HeadSpec | None) -> KernelDescent:
+    """Build a kernel ridge learner like `tuned` for rows of `dim` features, with one more `head`.
+
+    The old heads and the ridge penalty are shared, and read the same features as before.
+    """
+    heads = [*tuned.spec.heads, head] if head else tuned.spec.heads
+    learner = build_ridge_learner(heads, tuned.spec.weight_decay, Shape(dim, tuned.shape.channels))
+    for index, tuned_head in enumerate(tuned.heads):
+        learner.head_list[index] = tuned_head
+    learner.log_decay = tuned.log_decay
+    return learner.to(tuned.step_sizes.device)
+
+
 def count_linear_features(learner: KernelDescent) -> float:
     """Return the total number of features that the learner's heads read, if all are linear.
 
-    That bounds the rank of its kernel matrix. If any head is not linear, return infinity.
+    That bounds the rank of its kernel matrix. If any is not linear or is sparse, return infinity.
     """
-    heads = learner.heads
-    if any(head.spec.kernel != "linear" for head in heads):
+    if learner.similarity_heads:
         return math.inf
-    return sum(head.span.stop - head.span.start for head in heads)
+    return sum(head.span.stop - head.span.start for head in learner.heads)
 
 
 # Solving by the inverse
