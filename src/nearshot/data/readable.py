@@ -5,6 +5,7 @@ another text for some cell needs a new version, and models that were saved befor
 """
 
 import re
+from functools import lru_cache
 from typing import Final
 
 from nearshot.data.markup import strip_markup
@@ -21,6 +22,9 @@ MAY_NEED_CLEANING = (
 _MAY_NEED_CLEANING = re.compile(MAY_NEED_CLEANING)
 _MAX_QUOTATION_DEPTH = 8
 """How many forwards within forwards are opened. Each takes one more pass over the text."""
+_N_REMEMBERED_CELLS = 4096
+"""A labelling job reads the same cells again after each label."""
+_MAX_REMEMBERED_LENGTH = 5000
 _MAX_POINTER_WORDS = 20
 _POINTER = re.compile(
     r"\b(?:fyi|fya|fwd?|(?:^|(?<=\bam )|(?<=['’]m )|(?<=just ))forward(?:ing|ed)"
@@ -54,6 +58,11 @@ def readable_text(cell: str) -> str:
     """
     if not _MAY_NEED_CLEANING.search(cell):
         return cell
+    return _clean_and_remember(cell) if len(cell) <= _MAX_REMEMBERED_LENGTH else _clean(cell)
+
+
+def _clean(cell: str) -> str:
+    """Return the readable text of a cell that may hold more than that."""
     text = strip_markup(_EXCEL_CARRIAGE_RETURN.sub("\n", cell))
     # Some exports spell out their line breaks. So does code, which is then returned as it is.
     unescaped = text if "\n" in text else _ESCAPED_LINE_BREAK.sub("\n", text)
@@ -65,6 +74,9 @@ def readable_text(cell: str) -> str:
     if words == unescaped.split():
         return text
     return _BLANK_LINES.sub("\n\n", "\n".join(line.rstrip() for line in message)).strip()
+
+
+_clean_and_remember = lru_cache(maxsize=_N_REMEMBERED_CELLS)(_clean)
 
 
 def _read_message(lines: list[str], depth: int) -> list[str]:
