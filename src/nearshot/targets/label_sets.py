@@ -63,6 +63,7 @@ class LabelSetNotation(LabelNotation):
     """A value is a set of labels, perhaps empty. Its entry is a sorted list."""
 
     widget = "several"
+    guess_separators = "|;,\n"
 
     def validate(self, y: Array) -> Array:
         """Return `y` as an array of sets of labels. A row's single label becomes a set of one.

@@ -30,6 +30,8 @@ class Notation(ABC):
 
     widget: ClassVar[Literal["one", "several", "number"]]
     """How the labelling page asks for a value."""
+    guess_separators: ClassVar[str] = ""
+    """The characters that may part the classes in another model's guess, if it can have several."""
 
     # Arrays of values
 
