@@ -9,6 +9,7 @@ import math
 import numbers
 import sys
 from collections.abc import Iterable, KeysView, Mapping, Sequence, Set, Sized
+from dataclasses import replace
 from decimal import Decimal
 from itertools import islice
 from pathlib import Path
@@ -66,6 +67,34 @@ def as_table(X: Any, like: Table | None = None) -> Table:
     if not len(table):
         raise InputError("X has no rows (0 samples).")
     return table.check_limits()
+
+
+def as_table_with_guesses(X: Any, guesses: Any, like: Table | None = None) -> Table:
+    """Convert `X` as `as_table` does, and give the table another model's `guesses`, if not None.
+
+    They are the name of one of X's columns, which is then no feature, or else a guess for each row.
+    Rows that are `like` some examples may lack that column, and then get no guesses.
+    """
+    if guesses is None:
+        return as_table(X, like)
+    if not isinstance(guesses, str):
+        table = as_table(X, like)
+        cells = as_vector(guesses, len(table), "guesses").tolist()
+        return table.with_guesses(column_from_cells("guesses", list(map(_flatten_guess, cells))))
+    if like is not None and like.form == "named":  # So that the column is read with the others.
+        like = replace(like, cells=like.frame.with_columns(pl.lit(None).alias(guesses)))
+    table = as_table(X, like)
+    if table.guesses is not None or (like is not None and not table.find_column(guesses)):
+        return table
+    name = table.require_column(guesses)
+    if table.width == 1:
+        raise InputError(f"X has no column besides the guesses in {name!r}.")
+    return table.drop([name]).with_guesses(table.columns[name].alias(guesses))
+
+
+def _flatten_guess(guess: Any) -> Any:
+    """Return a guess of several labels, in a set, a tuple or an array, as a list."""
+    return list(guess) if isinstance(guess, set | frozenset | tuple | np.ndarray) else guess
 
 
 def as_vector(y: Any, n_rows: int, name: str) -> NDArray[Any]:

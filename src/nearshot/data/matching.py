@@ -35,8 +35,22 @@ def align_columns(table: Table, examples: Table, model_name: str = "the model") 
     If both have named columns, `table` is returned as it is, and `select_columns` finds each column
     later. Otherwise the columns are matched by position, unless `table` has all the examples'
     default names, such as "text". They take the examples' names or become a matrix like theirs.
-    `model_name` is for the error about a wrong number of columns.
+    `model_name` is for the error about a wrong number of columns. If the examples have guesses, and
+    `table` has a column of their name, that becomes its guesses.
     """
+    return _match_columns(_take_out_guesses(table, examples), examples, model_name)
+
+
+def _take_out_guesses(table: Table, examples: Table) -> Table:
+    """Return `table` with its column of guesses set apart, if the examples have such a column."""
+    if examples.guesses is None or table.guesses is not None or table.form != "named":
+        return table
+    name = table.find_column(examples.guesses.name)
+    return table.drop([name]).with_guesses(table.columns[name]) if name else table
+
+
+def _match_columns(table: Table, examples: Table, model_name: str) -> Table:
+    """Return `table` with its columns aligned with the examples', as `align_columns` describes."""
     if table.form == examples.form == "named":
         return table
     if (table.form == "images") != (examples.form == "images"):
@@ -57,7 +71,7 @@ def align_columns(table: Table, examples: Table, model_name: str = "the model") 
         if table.matrix is not None:
             return table
         numeric_columns = [read_numbers(table, name) for name in table.frame.columns]
-        return Table(np.column_stack(numeric_columns), "array")
+        return Table(np.column_stack(numeric_columns), "array", guesses=table.guesses)
     if table.matrix is None and table.frame.columns == examples.frame.columns:
         return table
     new_names = dict(zip(table.frame.columns, examples.frame.columns, strict=True))
@@ -171,8 +185,14 @@ def stack_tables(examples: Table, others: Table) -> Table:
     lacks is filled with nulls. The result has no line numbers from the files. For images, it has
     every row's digest but only the image files of `others`.
     """
+    guesses = None
+    if examples.guesses is not None:
+        blanks = examples.guesses.clear(len(others))
+        guesses = pl.concat(
+            [examples.guesses, blanks if others.guesses is None else others.guesses]
+        )
     if examples.matrix is not None:
-        return Table(np.vstack([examples.cells, others.cells]), "array")
+        return Table(np.vstack([examples.cells, others.cells]), "array", guesses=guesses)
     columns = []
     for upper in examples.frame.get_columns():
         name = others.find_column(upper.name)
@@ -181,4 +201,5 @@ def stack_tables(examples: Table, others: Table) -> Table:
             columns.append(upper.clone().append(lower).rechunk())
         else:
             columns.append(column_from_cells(upper.name, upper.to_list() + lower.to_list()))
-    return replace(examples, cells=pl.DataFrame(columns), lines=None, images=others.images)
+    cells = pl.DataFrame(columns)
+    return replace(examples, cells=cells, lines=None, images=others.images, guesses=guesses)

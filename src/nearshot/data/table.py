@@ -156,6 +156,8 @@ class Table:
     date_order: DateOrder | None = None
     """What the user or the file as a whole says, for dates that could go either way."""
     origin: Origin = Origin()
+    guesses: pl.Series | None = None
+    """Another model's answer for each row, as text, under its column's name. It is no column."""
 
     def __len__(self) -> int:
         """Return the number of rows."""
@@ -334,7 +336,12 @@ class Table:
     def take(self, positions: NDArray[np.integer[Any]] | slice) -> "Table":
         """Return a table of the rows at `positions`, which keep their line numbers in the file."""
         lines = None if self.lines is None else self.lines[positions]
-        return replace(self, cells=self.cells[positions], lines=lines)
+        guesses = None if self.guesses is None else self.guesses[positions]
+        return replace(self, cells=self.cells[positions], lines=lines, guesses=guesses)
+
+    def with_guesses(self, column: pl.Series) -> "Table":
+        """Return this table with a `column` of cells as the guesses for its rows."""
+        return replace(self, guesses=as_text(column))
 
     def split(self, max_rows: int) -> list["Table"]:
         """Split the table into consecutive batches of nearly equal size, of at most `max_rows`."""

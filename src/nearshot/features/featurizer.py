@@ -25,10 +25,12 @@ from nearshot.features.columns import (
     EncodedColumn,
     select_encoded,
 )
+from nearshot.features.guess_levels import GuessLevels
 from nearshot.features.layout import EncodedBlock, Layout, sort_blocks
 from nearshot.features.scaling import Scaling
 from nearshot.features.schema import ColumnOverrides, infer_columns
 from nearshot.features.text_columns import select_main_text_columns
+from nearshot.features.word_bags import Bag, WordWeights, collect_terms
 from nearshot.notices import Notice, notify
 from nearshot.wording import quote
 
@@ -67,6 +69,10 @@ class Featurizer:
     """What each stretch of the features holds."""
     encoders: tuple[EncoderIdentity, ...] = ()
     """The pretrained encoders, each of which is applied to every column of text or images."""
+    words: WordWeights | None = None
+    """The weights of the texts' own words, if those are features."""
+    guesses: GuessLevels | None = None
+    """How another model's guesses are read, if those are features."""
 
     @classmethod
     def fit(
@@ -109,6 +115,13 @@ class Featurizer:
 
     def transform(self, rows: Table, embedder: Embedder) -> Tensor:
         """Return the features of `rows`, with shape (rows, features), on the embedder's device."""
+        x = self._transform_columns(rows, embedder)
+        if not (self.words or self.guesses):
+            return x
+        return torch.cat([x, self.read_extras(rows).to(x)], dim=1)
+
+    def _transform_columns(self, rows: Table, embedder: Embedder) -> Tensor:
+        """Return the features of `rows` but for those of words and guesses."""
         rows = self._select_columns(rows)
         if self.encoders and not self.layout.n_plain:
             no_features = np.empty((len(rows), 0))
@@ -133,7 +146,44 @@ class Featurizer:
         column_blocks = [EncodedBlock(0, name, vectors) for name, vectors in outputs]
         blocks = sort_blocks(column_blocks * len(select_encoded(self.columns)))
         plain_features = np.zeros((len(class_names), self.layout.n_plain))
-        return _concatenate(plain_features, blocks, embedder.device)
+        x = _concatenate(plain_features, blocks, embedder.device)
+        bags = [collect_terms([name]) for name in class_names] if self.words else []
+        return torch.cat([x, self._pack_extras(bags, [""] * len(class_names)).to(x)], dim=1)
+
+    def with_words(self, rows: Table, start: int) -> "Featurizer":
+        """Return a copy that also reads words, weighted as in `rows`, from feature `start` on."""
+        words = WordWeights.fit(self._collect_bags(rows))
+        layout = replace(self.layout, words=(start, start + 2 * words.n_slots))
+        return replace(self, words=words, layout=layout)
+
+    def with_guesses(self, levels: GuessLevels, start: int) -> "Featurizer":
+        """Return a copy that also reads rows' guesses as `levels`, from the feature `start` on."""
+        span = (start, start + levels.width)
+        layout = replace(self.layout, guesses=span, guessed_classes=levels.classes)
+        return replace(self, guesses=levels, layout=layout)
+
+    def read_extras(self, rows: Table) -> Tensor:
+        """Return the features of the rows' words and guesses, on the CPU: (rows, extras).
+
+        Rows that come with no guesses count as having blank ones.
+        """
+        guesses = [""] * len(rows) if rows.guesses is None else format_cells(rows.guesses)
+        return self._pack_extras(self._collect_bags(rows) if self.words else [], guesses)
+
+    def _pack_extras(self, bags: list[Bag], guesses: list[str]) -> Tensor:
+        """Return the features of some rows' terms and guesses, as far as each is in use."""
+        blocks = [np.empty((len(guesses), 0))]
+        if self.words:
+            blocks.append(self.words.pack(bags))
+        if self.guesses:
+            blocks.append(self.guesses.read(guesses))
+        return torch.from_numpy(np.hstack(blocks))
+
+    def _collect_bags(self, rows: Table) -> list[Bag]:
+        """Return the terms of each row, from what the encoders read of its texts."""
+        cells = self.clean_texts(self._select_columns(rows)).columns
+        texts = [format_cells(cells[column.name]) for column in select_encoded(self.columns)]
+        return [collect_terms(row_texts) for row_texts in zip(*texts, strict=True)]
 
     def with_encoder_locations(self, encoder_names: tuple[str, ...]) -> "Featurizer":
         """Return a copy that loads its encoders from the names or folders in `encoder_names`.

@@ -1,7 +1,8 @@
 """The layout of the feature matrix: what each stretch of its columns holds.
 
 The plain features come first. The encoders' blocks follow, grouped by what they are: embeddings,
-then openings, states and answers.
+then openings, states and answers. Last come any *extras*, which belong to no column: the words of
+the row's text, and then another model's guess.
 """
 
 from collections.abc import Sequence
@@ -54,7 +55,7 @@ class Layout:
     """Where each feature came from, and where the encoders' blocks lie among the features."""
 
     owners: tuple[int, ...]
-    """For each feature, the index of the column that it came from."""
+    """For each feature but the extras, the index of the column that it came from."""
     scales: tuple[int, ...]
     """For each plain feature, the index of its learned scale. A category's levels share one."""
     embeddings: tuple[Span, ...] = ()
@@ -71,6 +72,12 @@ class Layout:
     """For each instruction-tuned model, its mean answer to those texts: its bias among classes."""
     captioned: tuple[int, ...] = ()
     """The indices of the image encoders that also embed the classes' names, as captions."""
+    words: Span | None = None
+    """The weighted words of all the row's texts, in the packed form of `core.sparse_keys`."""
+    guesses: Span | None = None
+    """The indicators of another model's guess."""
+    guessed_classes: tuple[str, ...] = ()
+    """The classes that the first of those indicators stand for."""
 
     @property
     def n_plain(self) -> int:
@@ -121,13 +128,18 @@ class Layout:
         """Return the features of `x` in which distances between rows are measured.
 
         They are those that need no encoder, such as numbers, and the embeddings of whole texts or
-        images. The rest of the last axis is dropped: the embeddings of texts' first words, and a
-        prompted language model's outputs.
+        images. The rest of the last axis is dropped: the embeddings of texts' first words, a
+        prompted language model's outputs, and any extras.
         """
         if not self.embeddings:
-            return x
+            return self.without_extras(x)
         _, end = self.embeddings[-1]
         return x[..., :end]
+
+    def without_extras(self, x: _Features) -> _Features:
+        """Return the features `x` without those of words and guesses, which come last."""
+        first_extra = self.words or self.guesses
+        return x[..., : first_extra[0]] if first_extra else x
 
     def with_blocks(self, blocks: Sequence[EncodedBlock]) -> "Layout":
         """Return a copy of this layout, with the encoders' outputs, `blocks`, as further features.

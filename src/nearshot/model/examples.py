@@ -84,7 +84,7 @@ class Examples:
         """
         if x.dtype != torch.float64 and (coder.needs_float64(y) or _has_tiny_column(x, layout)):
             x = x.double()
-        order, copy_ids = order_by_content(x, y, seed)
+        order, copy_ids = order_by_content(layout.without_extras(x), y, seed)
         positions = torch.as_tensor(order, device=x.device)
         examples = cls(
             x=x[positions].add_(0.0),  # Adding zero turns −0.0 into 0.0, whose bytes differ.
@@ -97,7 +97,8 @@ class Examples:
         if not len(examples):
             return examples
         codes = coder.to_codes(examples.y)
-        if are_repeats_natural(examples.x.cpu().numpy(), codes, copy_ids, layout.owners):
+        rows = layout.without_extras(examples.x).cpu().numpy()
+        if are_repeats_natural(rows, codes, copy_ids, layout.owners):
             return examples._shuffle_and_ungroup(seed)
         return examples._group_near_copies(codes)
 
@@ -152,7 +153,7 @@ class Examples:
         labels as vectors, of the old rows and then the new ones. If duplicates are natural, as the
         columns allow few different rows, each row is its own group.
         """
-        rows = x.cpu().numpy()
+        rows = self.layout.without_extras(x).cpu().numpy()
         originals = _find_originals(rows)
         _, copy_ids = np.unique(originals, return_inverse=True)
         if are_repeats_natural(rows, codes, copy_ids, self.layout.owners):

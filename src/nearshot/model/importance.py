@@ -24,6 +24,9 @@ def column_importances(model: Model) -> NDArray[np.float64]:
     """
     x = model.examples.x[:_MAX_ROWS] if len(model.examples) else model.examples.placeholder_row
     midpoints = (x + x.roll(1, dims=0)) / 2
+    layout = model.featurizer.layout
+    n_owned = layout.without_extras(x).shape[1]
+    midpoints[:, n_owned:] = x[:, n_owned:]  # There is nothing halfway between two words.
     donors = midpoints.roll(len(x) // 2, dims=0)
     original_scores = Prediction(model, midpoints).scores
 
@@ -31,9 +34,12 @@ def column_importances(model: Model) -> NDArray[np.float64]:
     columns = model.featurizer.columns
     # A matrix has no named columns, and each of its columns is an owner in its own position.
     position_of = {name: index for index, name in enumerate(table.columns)} if columns else {}
-    owners = x.new_tensor(model.featurizer.layout.owners[: x.shape[1]])
+    owners = x.new_full(x.shape[1:], -1)
+    owners[: min(n_owned, len(layout.owners))] = x.new_tensor(layout.owners[:n_owned])
+    if layout.words:  # They go with the first text.
+        owners[slice(*layout.words)] = layout.owners[layout.embeddings[0][0]]
     changes = np.zeros(table.width)
-    for owner in owners.unique().long().tolist():
+    for owner in sorted(set(layout.owners[:n_owned])):
         swapped_scores = Prediction(model, torch.where(owners == owner, donors, midpoints)).scores
         position = position_of[table.require_column(columns[owner].name)] if columns else owner
         changes[position] = to_numpy((swapped_scores - original_scores).square().mean())

@@ -33,6 +33,7 @@ from nearshot.features.schema import infer_columns
 from nearshot.model.cold_start import options_for_cold_start, options_for_refit, report_classes
 from nearshot.model.column_choice import featurize_useful_columns
 from nearshot.model.examples import Examples
+from nearshot.model.extra_features import TunedFeatures, add_useful_extras
 from nearshot.model.familiarity import Familiarity
 from nearshot.model.named_images import choose_image_encoder
 from nearshot.model.options import Options
@@ -111,7 +112,8 @@ def fit(options: Options, training_set: TrainingSet, expected: Array | None = No
     examples = add_side_information(examples, training_set, options, recipe, featurizer, embedder)
 
     # Tune.
-    tuning = recipe.tune(examples)
+    tuned = TunedFeatures(featurizer, examples, recipe.tune(examples))
+    featurizer, examples, tuning = add_useful_extras(tuned, training_set, options, recipe, embedder)
     report_classes(options, examples, trusts_names=tuning.trust.is_nonzero)
 
     # Condition.

@@ -60,6 +60,8 @@ class Options:
     """The values of a file's target, such as "-1", that mean that a row has no label yet."""
     link: str = "auto"
     """The scale on which a number is learned, such as "log". With "auto", the recipe chooses."""
+    guesses: str | None = None
+    """The name of the column that holds another model's answers, if there is one."""
 
     def __post_init__(self) -> None:
         """Raise an `InputError` if a choice is invalid, or does not suit the recipe or target."""
@@ -68,6 +70,7 @@ class Options:
         _check_class_weight(self.class_weight)
         self._check_class_options()
         self._check_link()
+        self._check_guesses()
 
     def _check_class_options(self) -> None:
         """Raise an `InputError` if `classes` or `class_weight` clashes with another choice.
@@ -84,6 +87,21 @@ class Options:
             raise InputError(Option("classes"), f" cannot go with {self.kind.task}.")
         if self.class_weight and not self.kind.supports("balanced"):
             raise InputError(Option("balanced"), f" cannot go with {self.kind.task}.")
+
+    def _check_guesses(self) -> None:
+        """Raise an `InputError` if there are guesses, which the target or learner cannot use."""
+        if self.guesses is None:
+            return
+        if not isinstance(self.guesses, str):
+            raise InputError("guesses must be the name of a column of X.")
+        if not self.kind.supports("classes"):
+            raise InputError(
+                Option("guesses"),
+                f" cannot go with {self.kind.task}. Leave it out, and a column of guessed numbers "
+                "is used like any other.",
+            )
+        if not self.recipe.reads_guesses:
+            raise InputError(Option("guesses"), " needs the default learner.")
 
     def _check_link(self) -> None:
         """Raise an `InputError` if `link` is unknown, or the kind of target cannot have one.

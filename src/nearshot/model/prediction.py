@@ -15,13 +15,14 @@ from nearshot.core.cores import count_parallel_pieces, one_thread, parallel_map
 from nearshot.data.matching import align_columns
 from nearshot.data.table import Table
 from nearshot.encoders.embedder import VectorsByEncoder
-from nearshot.errors import translate_memory_errors
+from nearshot.errors import InputError, translate_memory_errors
 from nearshot.learners.learner import Contributions
 from nearshot.model.model import NUMBERS_AT_ONCE, Model
 from nearshot.notices import Notice, notify
 from nearshot.progress import collect_with_progress
 from nearshot.targets.coder import ScoredRows
 from nearshot.targets.notation import Array
+from nearshot.wording import quote
 
 _ROWS_PER_STRIP = 1024
 """The most rows that one core predicts at a time."""
@@ -327,6 +328,11 @@ def predict_rows(model: Model, table: Table, vectors: VectorsByEncoder | None = 
     The rows are featurized now, and the result computes the rest when asked. `vectors` holds any of
     their embeddings that are known already. By default, the examples' own embeddings are reused.
     """
+    if model.featurizer.guesses and table.guesses is None:
+        raise InputError(
+            f"{table.message_prefix}there is no column {quote(model.options.guesses)}, whose "
+            "guesses the model goes by. Add it, with empty cells where there is no guess."
+        )
     embedder = model.options.make_embedder(vectors or model.training_set.vectors)
     x = model.featurize(table, embedder)
     is_blank = model.featurizer.mask_blank_rows(table)

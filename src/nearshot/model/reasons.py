@@ -32,7 +32,7 @@ _MIN_ROWS_AT_ONCE = 64
 _VARIANTS_AT_ONCE = 1024
 
 _Part = int | str
-"""A part of a row: the index of a plain column, or else a word or the name of a region."""
+"""A part of a row: the index of a plain column, or else a word, a region's name or a guess."""
 
 
 @dataclass(frozen=True)
@@ -194,6 +194,9 @@ def _weigh_parts(prediction: Prediction, n_reasons: int) -> _Weighing:
     scores = (direction * prediction.scores).sum(dim=-1)
     column_names, column_weights = _weigh_columns(prediction, direction)
     removed_parts, score_drops = _weigh_by_occlusion(prediction, direction, scores, n_reasons)
+    for row, (guess, drop) in _weigh_guesses(prediction, direction, scores).items():
+        removed_parts[row].append(guess)
+        score_drops[row].append(drop)
     supporting_signs = prediction.supporting_sign.tolist()
 
     def rank_parts(row: int) -> _RankedParts:
@@ -232,6 +235,29 @@ def _weigh_by_occlusion(
                 removed_parts[row].append(part)
                 score_drops[row].append(drop)
     return removed_parts, score_drops
+
+
+def _weigh_guesses(
+    prediction: Prediction, direction: Tensor, scores: Tensor
+) -> dict[int, tuple[str, float]]:
+    """Measure how far each row's score falls without another model's guess, if that is a feature.
+
+    The result gives each row with a guess its description, such as "rule = spam", and the fall.
+    `direction` and `scores` are as for `_weigh_by_occlusion`.
+    """
+    span, table = prediction.model.featurizer.layout.guesses, prediction.table
+    if span is None or table is None or table.guesses is None:
+        return {}
+    x = prediction.x.clone()
+    x[:, slice(*span)] = prediction.model.examples.mean_row[:, slice(*span)]
+    unguided = Prediction(prediction.model, x, table, prediction.blank)
+    drops = (scores - (direction * unguided.scores).sum(dim=-1)).tolist()
+    guesses = format_cells(table.guesses)
+    return {
+        row: (f"{table.guesses.name} = {guess}", drops[row])
+        for row, guess in enumerate(guesses)
+        if guess
+    }
 
 
 def _score_variants(model: Model, variants: Table) -> Tensor:

@@ -21,8 +21,10 @@ from nearshot.data.table import Table
 from nearshot.encoders.embedder import EncoderIdentity
 from nearshot.features.columns import Column
 from nearshot.features.featurizer import Featurizer
+from nearshot.features.guess_levels import GuessLevels
 from nearshot.features.layout import Layout
 from nearshot.features.scaling import Scaling
+from nearshot.features.word_bags import WordWeights
 from nearshot.files.container import Contents
 from nearshot.learners.catalogue import describe_learner, rebuild_learner
 from nearshot.learners.learner import Learner
@@ -51,6 +53,8 @@ def put_table(saved: Contents, name: str, table: Table) -> None:
 
     A numeric matrix becomes a tensor. Any other table becomes a list of columns in the JSON header.
     """
+    if table.guesses is not None:
+        saved.header[f"{name}_guesses"] = _column_to_json(table.guesses)
     if table.matrix is not None:
         saved.tensors[name] = torch.tensor(table.matrix)
         return
@@ -64,18 +68,17 @@ def put_table(saved: Contents, name: str, table: Table) -> None:
 
 def get_table(saved: Contents, name: str) -> Table:
     """Read back the table that is stored under `name` in a file's contents, `saved`."""
+    saved_guesses = saved.header.get(f"{name}_guesses")
+    guesses = _column_from_json(saved_guesses) if saved_guesses else None
     if name in saved.tensors:
-        return Table(saved.tensors[name].numpy(), "array")
+        return Table(saved.tensors[name].numpy(), "array", guesses=guesses)
     entry = saved.header[name]
-    columns = [
-        pl.Series(column["name"], column["cells"]).cast(_CELL_TYPES[column["type"]])
-        for column in entry["columns"]
-    ]
     return Table(
-        pl.DataFrame(columns),
+        pl.DataFrame([_column_from_json(column) for column in entry["columns"]]),
         entry["layout"],
         decimal_mark=entry["decimal_mark"],
         date_order=entry.get("date_order"),
+        guesses=guesses,
     )
 
 
@@ -151,13 +154,16 @@ def get_learner(saved: Contents) -> Learner:
 
 
 def put_featurizer(saved: Contents, featurizer: Featurizer) -> None:
-    """Store a featurizer: its scaling as tensors, and all the rest in the header."""
+    """Store a featurizer: its scaling and words as tensors, and all the rest in the header."""
     columns = featurizer.columns
     saved.header["featurizer"] = {
         "columns": None if columns is None else [column.model_dump() for column in columns],
         "layout": asdict(featurizer.layout),
         "encoders": [identity.model_dump() for identity in featurizer.encoders],
+        "guesses": featurizer.guesses.model_dump() if featurizer.guesses else None,
     }
+    if featurizer.words:
+        put_numbers(saved, "words", vars(featurizer.words))
     if featurizer.scaling:
         put_numbers(saved, "scaling", vars(featurizer.scaling))
 
@@ -173,7 +179,17 @@ def get_featurizer(saved: Contents) -> Featurizer:
         scaling=Scaling(**scaling_arrays) if scaling_arrays else None,
         layout=TypeAdapter(Layout).validate_python(entry["layout"]),
         encoders=tuple(EncoderIdentity(**identity) for identity in entry["encoders"]),
+        words=_get_word_weights(saved),
+        guesses=GuessLevels(**entry["guesses"]) if entry.get("guesses") else None,
     )
+
+
+def _get_word_weights(saved: Contents) -> WordWeights | None:
+    """Return the saved weights of words, or None if the featurizer reads no words."""
+    numbers = get_numbers(saved, "words")
+    if not numbers:
+        return None
+    return WordWeights(numbers["ids"].numpy(), numbers["weights"].numpy(), int(numbers["n_slots"]))
 
 
 def _column_to_json(column: pl.Series) -> dict[str, Any]:
@@ -191,6 +207,11 @@ def _column_to_json(column: pl.Series) -> dict[str, Any]:
         column = column.fill_nan(None)
     cells = column.to_physical() if column.dtype.is_temporal() else column
     return {"name": column.name, "type": type_name, "cells": cells.to_list()}
+
+
+def _column_from_json(entry: dict[str, Any]) -> pl.Series:
+    """Rebuild the column that `_column_to_json` returned `entry` for."""
+    return pl.Series(entry["name"], entry["cells"]).cast(_CELL_TYPES[entry["type"]])
 
 
 def _cast_to_saved_type(column: pl.Series) -> pl.Series:

@@ -162,6 +162,7 @@ def _put_options(saved: Contents, options: Options) -> None:
         "class_weight": class_weight,
         "form": asdict(options.form),
         "unlabelled": options.unlabelled,
+        "guesses": options.guesses,
     }
     if isinstance(options.recipe, AlreadyTrained):
         saved.add_part("trained", to_contents(options.recipe.learner))

@@ -18,7 +18,7 @@ from nearshot.model.examples import Examples
 
 
 class Trust(NamedTuple):
-    """How far a model relies on the names of the classes. It is saved under these field names."""
+    """How far a model relies on what is not an example. It is saved under these field names."""
 
     names: float = 0.0
     """The weight of a text's nearness to each class's name. 0 ignores it, and 1 is usual."""
@@ -26,15 +26,22 @@ class Trust(NamedTuple):
     """The weight of the probability that an instruction-tuned model gives each class."""
     shares: tuple[float, ...] = (1.0,)
     """Each encoder's fraction of the weight. A new fit makes them equal; a saved one may not."""
+    guesses: float = 0.0
+    """The weight of the class that another model guesses."""
 
     @property
-    def is_nonzero(self) -> bool:
+    def reads_names(self) -> bool:
         """Return whether the classes' names have any weight in predictions.
 
         They may count through a text's similarity to each name, or through a language model's
         choice among the names.
         """
         return bool(self.names or self.answers)
+
+    @property
+    def is_nonzero(self) -> bool:
+        """Return whether names or guesses have any weight, and so can find a class alone."""
+        return self.reads_names or bool(self.guesses)
 
 
 class NamePrior(Settings):
@@ -58,6 +65,11 @@ class NamePrior(Settings):
     """
     unseen_rows: float = 10.0
     """A class with no example is thought as common as the others, up to this many examples."""
+    rare_class: str | None = None
+    """A class that rows are presumed not to have, however many of the examples have it.
+
+    A search labels the likeliest rows first, so its examples say little of how common that is.
+    """
 
     def match_class_frequencies(
         self, prior: CalibrationPrior, examples: Examples, trust: Trust
@@ -65,7 +77,7 @@ class NamePrior(Settings):
         """Return the calibration's `prior`, with this object's pseudo-counts for class frequencies.
 
         A learner that uses the classes' names smooths the frequencies with those counts, so its
-        calibration must do the same. If `trust` gives the names no weight, `prior` is unchanged.
+        calibration must do the same. If `trust` is zero, `prior` is unchanged.
         """
         if not trust.is_nonzero:
             return prior
@@ -82,8 +94,9 @@ class NamePrior(Settings):
         row: f₀(x) = smoothed mean target + (x − centre) · weight.
         """
         context = examples.context
-        if examples.class_name_features is None or not trust.is_nonzero:
-            learner.start.set_linear_part(context.y.mean(dim=0))
+        mean_code = self._choose_usual_code(examples, trust)
+        if examples.class_name_features is None or not trust.reads_names:
+            learner.start.set_linear_part(mean_code)
             return
         weight, everyday_row = self._compute_name_weights(
             examples, examples.class_name_features, trust
@@ -93,8 +106,17 @@ class NamePrior(Settings):
         centre = feature_sum / (n_examples + self.centre_rows)
         if examples.layout.captioned:  # SigLIP learned its similarities with no centre.
             centre = torch.zeros_like(centre)
-        mean_code = context.y.sum(dim=0) / (n_examples + self._count_even_rows(examples))
         learner.start.set_linear_part(mean_code - centre @ weight, weight)
+
+    def _choose_usual_code(self, examples: Examples, trust: Trust) -> Tensor:
+        """Return the target vector to expect of a row of which nothing is known: (channel,)."""
+        codes = examples.context.y
+        if self.rare_class is not None:
+            is_other = [label != self.rare_class for label in examples.coder.labels.tolist()]
+            return _make_class_codes(examples, codes.device)[is_other].mean(dim=0)
+        if not trust.is_nonzero:
+            return codes.mean(dim=0)
+        return codes.sum(dim=0) / (len(examples) + self._count_even_rows(examples))
 
     def _count_even_rows(self, examples: Examples) -> float:
         """Return how many imagined examples, shared evenly, smooth the classes' frequencies."""

@@ -13,6 +13,7 @@ of the ensemble, and calibrate its confidence.
 import copy
 from dataclasses import replace
 from functools import partial
+from itertools import zip_longest
 from typing import NamedTuple
 
 import torch
@@ -22,17 +23,26 @@ from nearshot.calibration.base import Calibration, CalibrationPrior
 from nearshot.calibration.temperature import TemperatureScaling
 from nearshot.core.cores import parallel_map, threads_for
 from nearshot.core.episodes import Context
+from nearshot.features.layout import Span
 from nearshot.learners import newton
 from nearshot.learners.ensemble import Ensemble
 from nearshot.learners.functional_gd import Expansion, KernelDescent
+from nearshot.learners.heads import HeadSpec
 from nearshot.learners.landmarks import LandmarkDescent, count_affordable_landmarks
 from nearshot.learners.self_training import SelfTraining, confidence_matching_factor
 from nearshot.model.examples import Examples
 from nearshot.model.recipes.class_names import Trust
 from nearshot.model.recipes.columns import ColumnTuner
-from nearshot.model.recipes.embeddings import ChosenSettings, EmbeddingTuner, Grid
+from nearshot.model.recipes.embeddings import (
+    ChosenSettings,
+    EmbeddingTuner,
+    Grid,
+    compute_held_out_loss,
+)
+from nearshot.model.recipes.guess_prior import GuessTuner
 from nearshot.model.recipes.links import LinkChooser
 from nearshot.model.recipes.recipe import MemberWeight, Recipe, Solution, Tuning
+from nearshot.model.recipes.words import WordTuner
 from nearshot.notices import Notice, notify
 from nearshot.progress import collect_with_progress
 from nearshot.targets.classes import ClassCoder
@@ -78,6 +88,8 @@ class Default(Recipe):
         """Every constant of the default recipe. Those for plain columns come from `ColumnTuner`."""
 
         embeddings: EmbeddingTuner = EmbeddingTuner()
+        words: WordTuner = WordTuner()
+        guesses: GuessTuner = GuessTuner()
         links: LinkChooser = LinkChooser()
         leaky_width: int = 2
         """Past this many features an example, a wide table's held-out outputs refit the mean.
@@ -125,6 +137,12 @@ class Default(Recipe):
     spec: Spec
     name = "auto"
     reads_class_names = True
+    reads_guesses = True
+
+    @property
+    def rare_class(self) -> str | None:
+        """Return the class that the prior mean presumes rows not to have, if there is one."""
+        return self.spec.embeddings.names.rare_class
 
     # The two steps
 
@@ -175,6 +193,63 @@ class Default(Recipe):
         honest_outputs = held_out.outputs if _is_leave_one_out_honest(examples) else None
         solution = Solution(ensemble, states, calibration, factors, honest_outputs)
         return self._finish_solution(solution, examples)
+
+    # Features that must earn their place
+
+    def tries_words(self, examples: Examples) -> bool:
+        """Return whether a head on words could get any weight with these examples of text."""
+        return bool(examples.can_hold_out.any()) or not self.spec.words.is_optional
+
+    def tune_words(self, tuning: Tuning, examples: Examples) -> Tuning | None:
+        """Return `tuning` with a head on words in the text's member, or None if that is no help."""
+        subset = self.spec.embeddings.select_search_subset(examples)
+
+        def widen(weight: float) -> Tuning:
+            """Return the tuning in which the head on words has this weight."""
+            head = _make_linear_head(examples.layout.words, weight, packed=True)
+            return _widen(tuning, examples, [head])
+
+        def compute_loss(weight: float) -> float:
+            """Return the held-out loss of the text's member, if the words have this weight."""
+            return self._compute_loss(widen(weight), subset, n_members=1)
+
+        weight = self.spec.words.search(compute_loss, len(subset))
+        return widen(weight) if weight else None
+
+    def tune_guesses(self, tuning: Tuning, examples: Examples) -> Tuning | None:
+        """Return `tuning` with the guesses in every member, or None if they do not help."""
+        subset = self.spec.embeddings.select_search_subset(examples)
+        n_members = len(tuning.member_weights)
+
+        def widen(trust: float, weight: float) -> Tuning:
+            """Return the tuning with this trust in the guesses, and this weight for their head."""
+            head = _make_linear_head(examples.layout.guesses, weight, packed=False)
+            widened = _widen(tuning, examples, [head] * n_members)
+            return widened._replace(trust=tuning.trust._replace(guesses=trust))
+
+        def compute_loss(trust: float, weight: float) -> float:
+            """Return the members' held-out loss with these two settings."""
+            return self._compute_loss(widen(trust, weight), subset, n_members)
+
+        tuner = self.spec.guesses
+        if not examples.can_hold_out.any():
+            return widen(tuner.trusts[0][0], tuner.head_weights[0][0])
+        trust, weight = tuner.search(compute_loss)
+        return widen(trust, weight) if trust or weight else None
+
+    def _compute_loss(self, tuning: Tuning, examples: Examples, n_members: int) -> float:
+        """Return the leave-one-out loss of the first `n_members` tuned members, in nats."""
+        assert isinstance(tuning.learner, Ensemble)
+        spec = self.spec
+        learners = [
+            spec.embeddings.build_with_prior_mean(
+                member, examples, tuning.trust, has_anchors=index == 0
+            )
+            for index, member in enumerate(tuning.learner.members[:n_members])
+        ]
+        line = spec.embedding_temperature if examples.layout.embeddings else spec.column_temperature
+        prior = spec.make_calibration_prior(line, examples.coder.channels)
+        return compute_held_out_loss(learners, examples, prior, tuning.trust)
 
     # Choosing a link
 
@@ -536,6 +611,21 @@ class Default(Recipe):
 def has_unordered_classes(examples: Examples) -> bool:
     """Return whether each example has one class, and the classes are not a rating's levels."""
     return isinstance(examples.coder, ClassCoder) and not isinstance(examples.coder, RatingCoder)
+
+
+def _make_linear_head(span: Span | None, weight: float, *, packed: bool) -> HeadSpec | None:
+    """Return the settings of a linear head on a `span` of features, or None if `weight` is 0."""
+    return HeadSpec(kernel="linear", packed=packed, weight=weight, span=span) if weight else None
+
+
+def _widen(tuning: Tuning, examples: Examples, heads: list[HeadSpec | None]) -> Tuning:
+    """Return `tuning` for examples with further features. Its first members each gain a head."""
+    assert isinstance(tuning.learner, Ensemble)
+    members = [
+        newton.build_wider_learner(member, examples.x.shape[1], head)
+        for member, head in zip_longest(tuning.learner.members, heads)
+    ]
+    return tuning._replace(learner=Ensemble.from_members(members))
 
 
 def _are_all_rows_equal(x: Tensor) -> bool:

@@ -12,7 +12,9 @@ acts as its negative log prior. The settings are:
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+
+import torch
 
 from nearshot.calibration.base import CalibrationPrior
 from nearshot.core.cores import parallel_map
@@ -29,6 +31,7 @@ from nearshot.model.recipes.class_names import (
     measure_name_agreement,
     most_classes_have_examples,
 )
+from nearshot.model.recipes.guess_prior import add_guesses_to_prior_mean
 from nearshot.targets.coder import HeldOut
 
 Grid = tuple[tuple[float, float], ...]
@@ -139,14 +142,14 @@ class EmbeddingTuner(Settings, validate_default=True):
         best = {name: values[0] for name, values in values_by_setting.items()}
         if not len(examples) or all(len(values) == 1 for values in values_by_setting.values()):
             return best
-        subset = self._select_search_subset(examples)
+        subset = self.select_search_subset(examples)
 
         def compute_objective(settings: ChosenSettings) -> float:
             """Return the settings' negative log prior plus their leave-one-out loss, in nats."""
             trust = self.make_trust(subset, settings)
             learner = self.build_with_prior_mean(build(subset, settings), subset, trust)
             cost = sum(costs[name][value] for name, value in settings.items())
-            return cost + _compute_held_out_loss(learner, subset, prior, trust)
+            return cost + compute_held_out_loss([learner], subset, prior, trust)
 
         best_objective = compute_objective(best)
         operations = len(subset) ** 2 * subset.x.shape[1]
@@ -196,7 +199,7 @@ class EmbeddingTuner(Settings, validate_default=True):
         penalty = cost_per_standard_error * max(0, required_agreement - agreement)
         return tuple((trust, cost + penalty if trust else cost) for trust, cost in grid)
 
-    def _select_search_subset(self, examples: Examples) -> Examples:
+    def select_search_subset(self, examples: Examples) -> Examples:
         """Return the examples to tune the settings on: all, or a subset of about `most_searched`.
 
         A subset may leave whole classes out, since a few classes with enough examples each say
@@ -265,12 +268,13 @@ class EmbeddingTuner(Settings, validate_default=True):
     ) -> KernelDescent:
         """Build a learner with the kernel of `tuned`, and a prior mean for these examples.
 
-        The prior mean favours the classes whose names resemble a row's text, with the weight that
-        `trust` gives. With `has_anchors`, each name with any weight is also added as an example of
-        its class. `tuned` is left unchanged.
+        The prior mean favours the classes whose names resemble a row's text, and the one that is
+        guessed, with the weights that `trust` gives. With `has_anchors`, each name with any weight
+        is also added as an example of its class. `tuned` is left unchanged.
         """
         learner = newton.build_learner_sharing_kernel(tuned, examples.coder.channels)
         self.names.set_prior_mean(learner, examples, trust)
+        add_guesses_to_prior_mean(learner, examples, trust.guesses)
         if has_anchors:
             add_name_anchors(learner, examples, trust)
         return learner
@@ -300,18 +304,21 @@ def _make_sphere_head(span: Span, weight: float, scale: float) -> HeadSpec:
     return HeadSpec(kernel="exponential", scale=scale, weight=weight * math.exp(-scale), span=span)
 
 
-def _compute_held_out_loss(
-    learner: KernelDescent, examples: Examples, prior: CalibrationPrior, trust: Trust
+def compute_held_out_loss(
+    learners: Sequence[KernelDescent], examples: Examples, prior: CalibrationPrior, trust: Trust
 ) -> float:
-    """Return the learner's leave-one-out negative log likelihood on the examples, in nats.
+    """Return the learners' leave-one-out negative log likelihood on the examples, in nats.
 
-    The outputs are first calibrated under `prior`. Copies count once. A class's only example counts
-    only if `trust` gives the classes' names some weight.
+    Their outputs are averaged, and calibrated under `prior`. Copies count once. A class's only
+    example counts only if `trust` gives the classes' names or the guesses some weight.
     """
     groups = examples.merged_context()
     first = examples.first_of_group
-    _, outputs, _ = newton.condition(learner, groups, examples.group[first])
-    # Without its only example a class can still be found by its name, but by nothing else.
-    usable = examples.can_hold_out[first] | bool(trust.names)
+    by_learner = [
+        newton.condition(learner, groups, examples.group[first])[1] for learner in learners
+    ]
+    outputs = torch.stack(by_learner).mean(dim=0)
+    # Without its only example a class can still be found by its name or a guess, but nothing else.
+    usable = examples.can_hold_out[first] | bool(trust.names or trust.guesses)
     held_out = HeldOut(outputs, examples.y[first], groups.y, usable, examples.class_counts)
     return examples.coder.held_out_loss(held_out, prior)

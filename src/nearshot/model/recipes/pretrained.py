@@ -27,6 +27,11 @@ class _PretrainedRecipe(Default):
     """The base of recipes whose examples must match the task and columns seen in pretraining."""
 
     pretrained: PretrainedLearner
+    reads_guesses = False
+
+    def tries_words(self, examples: Examples) -> bool:
+        """Return False, since pretraining has fixed the heads."""
+        return False
 
     def build_coder(
         self,

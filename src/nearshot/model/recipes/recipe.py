@@ -50,7 +50,7 @@ class Tuning(NamedTuple):
     n_examples: int
     """How many examples the search saw."""
     trust: Trust = Trust()
-    """How far the learner relies on the names of the classes."""
+    """How far the learner relies on the names of the classes, and on another model's guesses."""
     member_weights: tuple[MemberWeight, ...] = ()
     """The weight of each member of an ensemble. If this is empty, all have the default weight."""
 
@@ -116,6 +116,8 @@ class Recipe:
     """The recipe's name in saved files, and in the `learner` option if a user can choose it."""
     reads_class_names: ClassVar[bool] = False
     """Whether the recipe uses the classes' names and descriptions as hints about text."""
+    reads_guesses: ClassVar[bool] = False
+    """Whether the recipe implements `tune_guesses`."""
     can_certify: ClassVar[bool] = False
     """Whether the recipe implements `certify`."""
 
@@ -127,6 +129,11 @@ class Recipe:
     def choice(self) -> object:
         """Return the value of the `learner` option that asks for this recipe."""
         return self.pretrained or self.name
+
+    @property
+    def rare_class(self) -> str | None:
+        """Return a class that rows are presumed not to have, as in a search: by default, none."""
+        return None
 
     # Preparing the examples
 
@@ -201,6 +208,18 @@ class Recipe:
 
     def tune(self, examples: Examples) -> Tuning:
         """Search for the learner's settings that suit these examples."""
+        raise NotImplementedError
+
+    def tries_words(self, examples: Examples) -> bool:
+        """Return whether to call `tune_words` for these examples of text: by default, no."""
+        return False
+
+    def tune_words(self, tuning: Tuning, examples: Examples) -> Tuning | None:
+        """Return `tuning` with a head on the examples' words, or None if those do not help."""
+        raise NotImplementedError
+
+    def tune_guesses(self, tuning: Tuning, examples: Examples) -> Tuning | None:
+        """Return `tuning` with a use for the examples' guesses, or None if those do not help."""
         raise NotImplementedError
 
     def condition(
