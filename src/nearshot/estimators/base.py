@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
@@ -18,12 +19,13 @@ from nearshot.data.codebook import build_codebook
 from nearshot.data.dates import parse_date_order
 from nearshot.data.file_names import check_image_names
 from nearshot.data.images import image_table
-from nearshot.data.inputs import as_table, as_vector
+from nearshot.data.inputs import as_table_with_guesses, as_vector
 from nearshot.data.label_sets import LabelSetFormat
 from nearshot.data.matching import align_columns
 from nearshot.data.table import Table
 from nearshot.encoders.presets import PRESETS, is_for_images, parse_encoder_names
 from nearshot.errors import InputError
+from nearshot.evaluation.suspects import list_suspects
 from nearshot.labelling.teaching.suggestions import check_batch_size, suggest_first, suggest_next
 from nearshot.learners.learner import Learner
 from nearshot.model.corrections import ExampleUpdate
@@ -302,6 +304,21 @@ class InContextEstimator(BaseEstimator):
         model, table = self._read_aligned_rows(X)
         return suggest_next(table, model, n)
 
+    def suspects(self) -> pl.DataFrame:
+        """List the examples that are most likely to be mislabelled, with a label to suggest.
+
+        Each example is predicted without its own label, and is listed if the others clearly point
+        elsewhere. A class needs four examples before any of its labels is doubted.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each suspect, the likeliest first. It may have none. The columns are `row`,
+            the example's position from 0 as `remove_examples` takes it, its `label`, and the one
+            that is `suggested`.
+        """
+        return list_suspects(self._fitted_model)
+
     def certify(self, X: Any) -> NDArray[np.bool_]:
         """Check whether each prediction is provably that of the row's nearest example (1-NN).
 
@@ -471,6 +488,7 @@ class InContextEstimator(BaseEstimator):
             class_weight=copy(getattr(self, "class_weight", None)),
             link=getattr(self, "link", "auto"),
             form=form,
+            guesses=getattr(self, "guesses", None),
         )
 
     def _read_target(self, y: Any, fitted_options: Options | None) -> tuple[Options, Any]:
@@ -487,7 +505,7 @@ class InContextEstimator(BaseEstimator):
         After the fit, `like` is the table of training examples. Named columns of `X` that it lacks
         are not needed, so their cells are not checked.
         """
-        table = as_table(X, like)
+        table = as_table_with_guesses(X, getattr(self, "guesses", None), like)
         if self.dates is None:
             return table
         return replace(table, date_order=parse_date_order(self.dates))
@@ -656,6 +674,7 @@ def _params_from_options(options: Options) -> dict[str, object]:
         "classes": classes or None,
         "class_weight": options.class_weight,
         "link": options.link,
+        "guesses": options.guesses,
         **options.kind.estimator_params,
     }
 

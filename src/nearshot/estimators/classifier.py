@@ -73,6 +73,9 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
     ordered : bool, default=False
         Whether the classes are the levels of a rating: numbers, or words in the order of `classes`
         or of an ordered categorical `y`. `predict` then gives the median level.
+    guesses : str, optional
+        The name of a column of X that holds another model's or a rule's answers. They are hints,
+        which count as far as the examples bear them out. A guess may be empty.
 
     Attributes
     ----------
@@ -131,6 +134,7 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         classes: Sequence[Any] | Mapping[Any, str] | None = None,
         class_weight: str | Mapping[Any, float] | None = None,
         ordered: bool = False,
+        guesses: str | None = None,
     ) -> None:
         self.learner = learner
         self.encoder = encoder
@@ -143,6 +147,7 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         self.classes = classes
         self.class_weight = class_weight
         self.ordered = ordered
+        self.guesses = guesses
 
     @property
     def classes_(self) -> NDArray[Any]:

@@ -35,6 +35,8 @@ from nearshot.targets.notation import Array, Notation, refuse_gaps
 from nearshot.targets.scorer import Baseline
 from nearshot.wording import Option, format_list, quote
 
+_SUSPECT_SHARE_OF_EVEN = 0.3
+"""A label is also suspect if its probability is under this share of an even chance."""
 _SUSPICIOUSLY_MANY_CLASSES = 300
 """The number of classes from which a target that is all numbers is probably a quantity."""
 
@@ -438,6 +440,14 @@ class ClassScorer(LabelScorer):
         """Return 1 for each right prediction, and 0 for each wrong one."""
         return self.are_right(truth, predicted).astype(float)
 
+    @property
+    def suspicion_threshold(self) -> float:
+        """Return minus the probability under which a label looks wrong.
+
+        With few classes, the wrong labels themselves keep every probability well above zero.
+        """
+        return min(super().suspicion_threshold, -_SUSPECT_SHARE_OF_EVEN / self.coder.channels)
+
     def assess(self, truth: Array, rows: ScoredRows) -> dict[str, Array]:
         """Return the columns "confidence", "suspicion" and "rival", for finding mislabelled rows.
 
@@ -463,7 +473,7 @@ CLASSES = TargetKind(
     notation=ClassCoder.notation,
     coder=ClassCoder,
     scorer=ClassScorer,
-    capabilities=frozenset({"classes", "balanced", "promises", "new_classes"}),
+    capabilities=frozenset({"classes", "balanced", "find", "promises", "new_classes"}),
 )
 
 

@@ -108,7 +108,10 @@ class LabelCoder(Coder):
 class LabelScorer(Scorer):
     """A scorer of predictions that are right or wrong, and that come with a confidence."""
 
-    suspicion_threshold = -0.05
+    @property
+    def suspicion_threshold(self) -> float:
+        """Return minus the probability under which a label looks wrong."""
+        return -0.05
 
     @classmethod
     def error_probabilities(

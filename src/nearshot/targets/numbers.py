@@ -414,7 +414,11 @@ class NumberScorer(Scorer):
     calibration_sentence = "The {level:.0%} intervals held {coverage:.0%} of true values."
     report_sections = ("residuals", "coverage")
     suspect_heading = "Error, in half-intervals"
-    suspicion_threshold = 1.5
+
+    @property
+    def suspicion_threshold(self) -> float:
+        """Return the error, in half-widths of its interval, past which a number looks wrong."""
+        return 1.5
 
     @classmethod
     def are_right(cls, truth: Array, predicted: Array, tolerance: float | None = None) -> Array:

@@ -42,11 +42,14 @@ class Scorer(ABC):
     """The sections of the evaluation report that apply."""
     suspect_heading: ClassVar[str]
     """The report's heading for the "measure" of `describe_suspect`."""
-    suspicion_threshold: ClassVar[float]
-    """The suspicion past which the labelling page calls a label probably wrong."""
 
     def __init__(self, coder: Coder) -> None:
         self.coder = coder
+
+    @property
+    @abstractmethod
+    def suspicion_threshold(self) -> float:
+        """Return the suspicion past which a label is called probably wrong."""
 
     # Right or wrong
 
