@@ -77,12 +77,10 @@ def test_a_new_goal_reaches_the_page_the_export_and_python():
         assert job.finished()["label"].null_count() == 0
 
 
-def test_accuracy_needs_no_name_in_the_file_and_a_label_fixes_the_kind_of_goal():
+def test_accuracy_needs_no_name_in_the_file_and_an_unknown_goal_is_refused():
     with job_for("rows.csv", classes="up,down") as job:
         job.set_accuracy(0.8)
         save(job, {0: TRUTH[0]})
-        with pytest.raises(NearshotError, match="cannot become coverage"):
-            job.set_goal("coverage", coverage=0.5)
         with pytest.raises(NearshotError, match="no goal 'speed'"):
             job.set_goal("speed")
     with job_for("rows.csv") as job:

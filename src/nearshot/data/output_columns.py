@@ -25,6 +25,10 @@ ACCEPTED = "accepted"
 CERTIFIED = "certified"
 PICKED = "picked"
 """How a row came to be labelled. `suggest` and the labelling page add it; `predict` does not."""
+SEARCH_RANK = "search_rank"
+WAS_READ = "was_read"
+SEARCH_COLUMNS = (SEARCH_RANK, WAS_READ)
+"""A search's export adds these. They give the labels away, so they are known by name alone."""
 
 UNCERTAINTY_COLUMNS = (CONFIDENCE, LOWER, UPPER, CERTIFIED)
 """These say how sure a prediction is, and have names that a user's own columns may have too."""

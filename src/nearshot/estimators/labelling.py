@@ -18,18 +18,22 @@ from nearshot.data.cells import format_cell
 from nearshot.data.codebook import build_codebook
 from nearshot.data.dates import parse_date_order
 from nearshot.data.file_names import check_image_names
-from nearshot.data.inputs import as_table
+from nearshot.data.inputs import as_table_with_guesses
 from nearshot.data.output_columns import CONFIDENCE, with_source
 from nearshot.data.table import Table
 from nearshot.encoders.presets import parse_encoder_names
 from nearshot.errors import InputError
 from nearshot.estimators.python_labels import PythonLabels, as_list, parse_positions
 from nearshot.evaluation.audit import check_fraction
+from nearshot.evaluation.guess_report import GuessReport
 from nearshot.features.ids import drop_id_columns
 from nearshot.labelling.finished import FinishedRows
+from nearshot.labelling.guess_accuracy import report_guesses
 from nearshot.labelling.job import Job
 from nearshot.labelling.opening import start_job
 from nearshot.labelling.progress import Progress
+from nearshot.labelling.samples import estimate_class_shares
+from nearshot.labelling.searches import check_goal_options, choose_goal
 from nearshot.labelling.storage.input_rows import InputRows
 from nearshot.labelling.storage.label_file import LabelFile
 from nearshot.labelling.teaching.pool import Pool
@@ -53,7 +57,8 @@ class Labelling:
 
     The job first offers the rows that teach its model most. It then locks in the model's
     predictions, and measures their accuracy on your labels for random rows. `nearshot label` shows
-    the same job as a page.
+    the same job as a page. With `find`, the job instead offers the likeliest rows of one class,
+    until it has shown that few can be left.
 
     Parameters
     ----------
@@ -66,6 +71,15 @@ class Labelling:
     accuracy : float, optional
         The share of the finished file that must be right, with your labels counted as right and
         blank rows left out. The default is the one in the file of labels, or else 0.9.
+    find : label, optional
+        A class whose rows are to be found, with as few rows read as possible. Its name, and any
+        description in `classes`, guide the first offers. It cannot go with `accuracy`.
+    recall : float, optional
+        The share of that class's rows that must be found. The default is the one in the file of
+        labels, or else 0.95.
+    guesses : list or array, or the name of a column of X, optional
+        Another model's or a rule's answer for each row, or None where it has none. They are hints,
+        and never labels. `guess_report` says how good they are.
     task : {"classification", "multilabel", "ordinal", "regression"}, optional
         What a label is: one class, a list of classes, the level of a rating, or a number. The
         default is the one in the file of labels, or else "classification".
@@ -100,6 +114,8 @@ class Labelling:
         The stage, a forecast of the labels that are left, and estimates of the accuracy.
     accuracy : float
         The goal. Assign to it to change the goal.
+    recall : float
+        The same, for a job that is to find one class.
 
     See Also
     --------
@@ -132,10 +148,12 @@ class Labelling:
         device: str = "cpu",
         random_state: Any = 0,
         path: str | PathLike[str] | None = None,
+        find: Any = None,
+        recall: float | None = None,
+        guesses: Any = None,
     ) -> None:
-        if accuracy is not None:
-            check_fraction(accuracy, "accuracy")
-        table = replace(as_table(X), date_order=parse_date_order(dates))
+        check_goal_options(accuracy, find, recall)
+        table = replace(as_table_with_guesses(X, guesses), date_order=parse_date_order(dates))
         codebook = build_codebook(classes)
         path = None if path is None else Path(path)
         options = Options(
@@ -148,6 +166,7 @@ class Labelling:
             columns=parse_column_kinds(columns),
             dates=dates,
             classes={format_cell(label): description for label, description in codebook.items()},
+            guesses=None if table.guesses is None else table.guesses.name,
         )
         with _OPEN_JOBS_LOCK, ExitStack() as stack:
             earlier = _OPEN_JOBS.get(path.resolve()) if path else None
@@ -155,8 +174,8 @@ class Labelling:
                 earlier.close()  # As when a notebook's cell is run again.
             job = _open_job(stack, table, options, path, task, tolerance)
             self._python_labels = PythonLabels(job, codebook)
-            if accuracy is not None:
-                job.set_accuracy(float(accuracy))
+            sought = None if find is None else self._python_labels.name_sought_class(find)
+            choose_goal(job, accuracy, sought, recall)
             if tolerance is not None:
                 job.set_tolerance(float(tolerance))
             # From here on, the file is closed with this object, and not at the end of the block.
@@ -212,6 +231,7 @@ class Labelling:
         with job.lock:
             entries = self._python_labels.to_entries(labels)
             job.save_values("label", dict(zip(positions, entries, strict=True)), self._seen_answers)
+            self._python_labels.drop_unused_stand_in()
 
     def skip(self, rows: Iterable[int]) -> None:
         """Pass over rows that you cannot label.
@@ -275,7 +295,7 @@ class Labelling:
         str
             Any warnings about the model, and then a lower confidence bound on the share of the rows
             whose label, given or predicted, is right. If the job ended short of the required
-            accuracy, advice on how to reach it follows.
+            accuracy, advice on how to reach it follows. With `find`, the bound is on the recall.
         """
         progress = self.progress
         sentences = [*progress.warnings, progress.promise]
@@ -306,7 +326,7 @@ class Labelling:
         float
             The share of the rows that must be right, with your labels counted as right.
         """
-        return self._job.goal.required_share
+        return self._get_required_share("accuracy")
 
     @accuracy.setter
     def accuracy(self, accuracy: float) -> None:
@@ -315,7 +335,71 @@ class Labelling:
         The labels so far, and what they have shown about the model's accuracy, still count.
         """
         check_fraction(accuracy, "accuracy")
+        self._get_required_share("accuracy")
         self._job.set_accuracy(float(accuracy))
+
+    @property
+    def recall(self) -> float:
+        """Return the required recall of a job with `find`. Assign a share to change it.
+
+        Returns
+        -------
+        float
+            The share of the sought class's rows that must be found.
+        """
+        return self._get_required_share("recall")
+
+    @recall.setter
+    def recall(self, recall: float) -> None:
+        """Change the share of the sought class's rows that must be found."""
+        check_fraction(recall, "recall")
+        self._get_required_share("recall")
+        self._job.set_required_share(float(recall))
+
+    def _get_required_share(self, measure: str) -> float:
+        """Return the goal's share, or raise `AttributeError` if it is not of this `measure`."""
+        goal = self._job.goal
+        own_measure = "accuracy" if goal.sought is None else "recall"
+        if measure != own_measure:
+            raise AttributeError(f"This job aims at {own_measure}, and has no {measure}.")
+        return goal.required_share
+
+    def guess_report(self) -> GuessReport:
+        """Say how accurate the `guesses` are, and which classes they confuse.
+
+        Returns
+        -------
+        GuessReport
+            A `summary` in words, the `accuracy` of all the guesses, its 90% `interval` once the job
+            has checked random rows, and the commonest `confusions`.
+        """
+        job = self._job
+        job.catch_up_if_stale()
+        with job.lock:
+            report = report_guesses(job)
+        if report is None:
+            raise InputError("This job has no guesses. Pass them as guesses=.")
+        return report
+
+    def shares(self) -> pl.DataFrame:
+        """Estimate each class's share of the rows that are not blank.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each class, with its `label`, its `share`, and the `lower` and `upper` ends of
+            a 90% interval. Those are null until the job's random rows have corrected the shares.
+            There are no rows until some row has a label.
+        """
+        job = self._job
+        job.catch_up_if_stale()
+        with job.lock:
+            shares = estimate_class_shares(job)
+        rows = [(share.estimate, *(share.interval or (None, None))) for share in shares.values()]
+        frame = pl.DataFrame(
+            rows, dict.fromkeys(["share", "lower", "upper"], pl.Float64), orient="row"
+        )
+        return frame.insert_column(0, self._python_labels.to_class_column(list(shares)))
 
     def labels_for(self, accuracy: float) -> int | None:
         """Forecast how many more labels it would take to guarantee `accuracy`, changing nothing.
@@ -323,7 +407,8 @@ class Labelling:
         Parameters
         ----------
         accuracy : float
-            The share of the rows that would have to be right, between 0 and 1.
+            The share of the rows that would have to be right, between 0 and 1. With `find`, it is
+            a recall, and the result supposes that no further row is a find.
 
         Returns
         -------
@@ -352,6 +437,8 @@ class Labelling:
             - `confidence`, the probability that a predicted label is right. For a number, that
               means within the tolerance. It is null for a label that you gave.
             - `lower` and `upper`, for numbers only: the ends of a prediction interval.
+            - `search_rank` and `was_read`, with `find` only. The finds rank first, from 1, and
+              then the rows that were never read, the likeliest first.
 
             An unlabelled row is null throughout if it is blank, or if there is no model yet.
         """
@@ -369,7 +456,10 @@ class Labelling:
             } | answers.uncertainty
         labels = finished.spread_over_rows(self._python_labels.to_column(finished.values))
         frame = pl.DataFrame(uncertainty).cast(pl.Float64)
-        return with_source(frame, finished.is_given, finished.is_predicted).insert_column(0, labels)
+        frame = with_source(frame, finished.is_given, finished.is_predicted).insert_column(
+            0, labels
+        )
+        return frame if finished.order is None else frame.hstack(finished.build_search_columns())
 
     def close(self) -> None:
         """Release the file of labels, so that another program can open it.

@@ -10,6 +10,7 @@ from nearshot.data.cells import fold_loosely, format_cell
 from nearshot.data.codebook import Codebook
 from nearshot.errors import InputError
 from nearshot.labelling.job import Job
+from nearshot.labelling.searches import OTHER_CLASS
 from nearshot.targets.labels import parse_python_class
 from nearshot.targets.notation import Array
 from nearshot.wording import quote, suggest_choice
@@ -38,6 +39,29 @@ class PythonLabels:
         last_name = next(reversed(self._job.store.classes), None)
         self._job.class_editor.add(format_cell(label), description, last_name)
         self._remember_types([label])
+
+    def name_sought_class(self, label: Any) -> str:
+        """Return the text by which the job is to know the class `label`, which it is to find."""
+        label = parse_python_class(label)
+        if not self._job.store.classes and isinstance(label, int) and label in (0, 1):
+            self.add_class(label)
+            self.add_class(type(label)(not label))
+        self._remember_types([label])
+        return format_cell(label)
+
+    def drop_unused_stand_in(self) -> None:
+        """Remove the class that a search made up for the other rows, once the caller names one."""
+        job = self._job
+        classes = job.store.classes
+        is_spare = self._allows_new_classes and OTHER_CLASS in classes and len(classes) > 2
+        is_search = job.goal.sought not in (None, OTHER_CLASS)
+        if is_search and is_spare and not job.store.class_counts()[OTHER_CLASS]:
+            job.class_editor.remove(OTHER_CLASS, into=None)
+
+    def to_class_column(self, names: list[str]) -> pl.Series:
+        """Return the classes that the job knows by these `names` in the caller's own types."""
+        python_classes = self._job.store.settings.get("python_classes", {})
+        return pl.Series("label", [python_classes.get(name, name) for name in names], strict=False)
 
     def to_entries(self, labels: list[Any]) -> list[Any]:
         """Return a caller's labels as the labelling job stores them, so the class 1 becomes "1".
@@ -74,8 +98,7 @@ class PythonLabels:
         # type follows from the classes that are in use.
         used = notation.labels_in(values)
         names = [name for name in store.classes if name in used] if used else list(store.classes)
-        python_classes = store.settings.get("python_classes", {})
-        classes = pl.Series([python_classes.get(name, name) for name in names], strict=False)
+        classes = self.to_class_column(names)
         dtype = classes.dtype if len(classes) else pl.String()
 
         classes_by_name = dict(zip(names, classes, strict=True))

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from nearshot.data.output_columns import SEARCH_RANK, WAS_READ
 from nearshot.labelling.job import Job
 from nearshot.labelling.teaching.row_answers import RowAnswers
 from nearshot.targets.notation import Array
@@ -24,6 +25,8 @@ class FinishedRows:
     is_predicted: Array
     answers: RowAnswers | None
     """The predictions for all the rows, with their uncertainty, if any are used."""
+    order: Array | None = None
+    """The rows in the order of a search's results, or None if the job is no search."""
 
     @classmethod
     def from_job(cls, job: Job, *, with_predictions: bool = True) -> Self:
@@ -47,7 +50,12 @@ class FinishedRows:
         rows_with_values = np.concatenate([labelled_rows, np.flatnonzero(is_predicted)])
         value_indices = np.full(n_rows, len(values))
         value_indices[rows_with_values] = np.arange(len(values))
-        return cls(values, value_indices, is_given, is_predicted, answers)
+        return cls(values, value_indices, is_given, is_predicted, answers, job.goal.order_rows())
+
+    def build_search_columns(self) -> pl.DataFrame:
+        """Return each row's rank in a search, from 1, and whether it was read."""
+        assert self.order is not None
+        return pl.DataFrame({SEARCH_RANK: np.argsort(self.order) + 1, WAS_READ: self.is_given})
 
     def spread_over_rows(self, column: pl.Series) -> pl.Series:
         """Rearrange a `column` that is aligned with `self.values` into a cell for each input row.

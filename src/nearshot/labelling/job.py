@@ -231,21 +231,18 @@ class Job:
     def set_goal(self, name: str, **settings: object) -> None:
         """Switch to the goal called `name`, such as "accuracy", and save `settings` for it.
 
-        Another kind of goal is refused once the person has labelled or skipped a row, since a goal
-        must see every change for its statistical guarantee to hold.
+        The present goal may refuse to be left, if its guarantee needs it to see every change.
         """
         with self.lock:
             goal_class = find_goal(name)
             if name != self.goal.name:
-                if self.store.file.last_stamp():
-                    raise InputError(
-                        f"This job's goal is {self.goal.name}, and cannot become {name} once a row "
-                        "has been labelled. To start anew, use another file of labels."
-                    )
+                self.goal.check_can_leave()
+                self.goal.leave()
                 settings["goal_name"] = name
             if settings:
                 self.store.save_settings(**settings)
                 self.goal = goal_class(self.store, self.teacher)
+                self._caught_up_in = None
 
     def set_required_share(self, share: float) -> None:
         """Set the share, from 0 to 1, that the job's goal must reach, such as an accuracy of 0.9.
@@ -281,6 +278,8 @@ class Job:
                 return
             if self.store.has_labels:
                 raise InputError("The kind of answer cannot change once a row has a label.")
+            if self.goal.sought is not None:
+                raise InputError("The kind of answer cannot change in a search for one class.")
             replace(self.pool.options, kind=kind)  # Raises if an option rules this kind out.
             self.class_editor.set_kind(kind)
             self.pool.set_kind(kind)

@@ -2,7 +2,9 @@
 
 from typing import Final, Literal, NamedTuple
 
-Pick = Literal["at random", "skipped at random", "to learn", "to mend", "confirmed", "corrected"]
+Pick = Literal[
+    "at random", "skipped at random", "to learn", "to mend", "to find", "confirmed", "corrected"
+]
 
 AT_RANDOM: Final = "at random"
 """The row was drawn at random, and labelled with no prediction in sight."""
@@ -10,7 +12,9 @@ TO_LEARN: Final = "to learn"
 """The row was offered because its label would teach the model."""
 TO_MEND: Final = "to mend"
 """The row was offered after a check, as one of the least sure predictions."""
-OFFERED: Final = (AT_RANDOM, TO_LEARN, TO_MEND)
+TO_FIND: Final = "to find"
+"""The row was offered in a search for one class."""
+OFFERED: Final = (AT_RANDOM, TO_LEARN, TO_MEND, TO_FIND)
 """The picks that the job makes, as opposed to those that the person makes."""
 
 CONFIRMED: Final = "confirmed"

@@ -9,6 +9,7 @@ import polars as pl
 from pydantic import BaseModel, FiniteFloat
 
 from nearshot.data.cells import as_text, replace_surrogates
+from nearshot.labelling.guess_accuracy import read_job_guesses
 from nearshot.labelling.job import Job
 from nearshot.labelling.row_keys import RowIndices
 from nearshot.labelling.storage.label_file import Entry
@@ -32,8 +33,13 @@ class RowFilter(BaseModel):
     """Words that must all occur in the row's cells."""
     label: str = ""
     """A class that the row's label or prediction must have."""
-    source: Literal["", "given", "predicted", "accepted", "unaccepted", "skipped", "suspect"] = ""
-    """Where the row's value comes from. A "suspect" row has a label that looks wrong."""
+    source: Literal[
+        "", "given", "predicted", "accepted", "unaccepted", "skipped", "suspect", "disputed"
+    ] = ""
+    """Where the row's value comes from.
+
+    A "suspect" row has a label that looks wrong, and a "disputed" one such a guess and no label.
+    """
     least: FiniteFloat = 0
     most: FiniteFloat = 1
     """The confidence lies between `least` and `most`. They do not apply to a list of labels."""
@@ -76,8 +82,9 @@ class Review:
             snapshot = job.store.snapshot()
             answers = job.goal.answers()
             hidden_rows = job.goal.hidden_rows()
-            is_proved = job.progress().is_proved
+            is_proved = job.progress().is_proved and job.goal.sought is None
             label_check = job.teacher.held_out_answers
+            is_disputed = self._mask(self._find_disputed_rows(row_filter))
 
         is_given = self._mask(snapshot.rows)
         is_open = ~is_given & ~job.pool.is_blank
@@ -95,6 +102,7 @@ class Review:
             "unaccepted": is_open & ~is_accepted,
             "skipped": self._mask(row for row, entry in entries.items() if entry.action == "skip"),
             "suspect": self._mask(suspects),
+            "disputed": is_disputed & shows_prediction,
         }[row_filter.source]
         is_match = is_match & self._contains_words(row_filter.search)
         if row_filter.label:
@@ -107,13 +115,21 @@ class Review:
         is_suspect_list = row_filter.source == "suspect"
         rows = np.array(list(suspects), int) if is_suspect_list else np.arange(len(is_match))
         rows = rows[is_match[rows]]
-        if row_filter.order:
+        if row_filter.order or row_filter.source == "disputed":
             sign = 1 if row_filter.order == "unsure" else -1
             rows = rows[np.argsort(sign * sureness[rows], kind="stable")]
         labels = snapshot.y(kind)
         return ReviewResult(
             rows, answers, shows_prediction, is_accepted, labels, suspects, n_judged
         )
+
+    def _find_disputed_rows(self, row_filter: RowFilter) -> Iterable[int]:
+        """Return the rows whose guess is not their value, if `row_filter` asks for those."""
+        reading = read_job_guesses(self._job) if row_filter.source == "disputed" else None
+        if reading is None:
+            return []
+        read, rows, values = reading
+        return list(rows[read.has_guess[rows] & ~read.are_right(rows, values)])
 
     def _contains_words(self, search: str) -> Array:
         """Tell, for each row, whether its cells contain every word of `search`, ignoring case.

@@ -45,7 +45,9 @@ def estimate_class_shares(job: Job) -> dict[str, ShareEstimate]:
             name: ShareEstimate(share, (share, share))
             for name, share in zip(classes, shares, strict=True)
         }
-    counts = job.goal.estimate_class_counts(classes, n_labelled)
+    counts = job.goal.estimate_counts(
+        lambda _, values: kind.notation.memberships(values, classes), n_labelled
+    )
     if counts is None:
         return _estimate_shares_from_model(job, classes, n_labelled)
     counts = counts.clip(n_labelled, n_labelled + status.n_open)

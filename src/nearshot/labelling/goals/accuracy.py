@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearshot.labelling.goals.goal import Goal
+from nearshot.errors import InputError
+from nearshot.labelling.goals.goal import Goal, Indicator
 from nearshot.labelling.picks import AT_RANDOM, TO_LEARN, TO_MEND, Offer, Pick
 from nearshot.labelling.progress import Progress, Stage
 from nearshot.labelling.proof.check_history import CheckHistory
@@ -96,6 +97,14 @@ class AccuracyGoal(Goal):
         quickest = state.find_quickest_check(state.allowed)
         if quickest:
             self._history.follow(quickest.matched)
+
+    def check_can_leave(self) -> None:
+        """Refuse another goal once there is a check, which must see every change to stay true."""
+        if not self._history.is_empty:
+            raise InputError(
+                "This job has begun to check its accuracy, and cannot take another goal. Export "
+                "your labels and start from that file, or use another file of labels."
+            )
 
     def proof_state(self) -> ProofState:
         """Return the proved bound on the file's mistakes, with the status of every row.
@@ -269,20 +278,15 @@ class AccuracyGoal(Goal):
         findings = self.proof_state().findings
         return extend_draws_to_pool(findings, self.pool) if findings else np.zeros(0, np.int64)
 
-    def estimate_class_counts(self, classes: list[str], n_labelled: Array) -> Array | None:
-        """Estimate how many rows have each class, from the rows drawn to audit the predictions.
+    def estimate_counts(self, indicate: Indicator, n_labelled: Array) -> Array | None:
+        """Estimate how many rows have some traits, from the rows drawn to audit the predictions.
 
         Return None if no audit is under way, or some of its random rows still wait for a label.
-        `n_labelled` counts the labels of each class. The result has shape (3, classes), and holds
-        the estimates, the lower ends of their intervals, and the upper ends.
         """
         state = self.proof_state()
-        notation = self.store.kind.notation
         if not state.findings or state.findings.has_pending_draws:
             return None
-        return estimate_counts_from_check(
-            state.findings, notation, classes, n_labelled, state.n_open
-        )
+        return estimate_counts_from_check(state.findings, indicate, n_labelled, state.n_open)
 
     # Estimating
 

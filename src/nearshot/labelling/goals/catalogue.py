@@ -3,9 +3,10 @@
 from nearshot.errors import InputError
 from nearshot.labelling.goals.accuracy import AccuracyGoal
 from nearshot.labelling.goals.goal import Goal
+from nearshot.labelling.goals.recall import RecallGoal
 from nearshot.wording import quote, suggest_choice
 
-GOALS: dict[str, type[Goal]] = {goal.name: goal for goal in [AccuracyGoal]}
+GOALS: dict[str, type[Goal]] = {AccuracyGoal.name: AccuracyGoal, RecallGoal.name: RecallGoal}
 DEFAULT_GOAL = AccuracyGoal.name
 """The goal of a file of labels that names none."""
 

@@ -1,7 +1,7 @@
 """The interface between a labelling job and what it aims at."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import ClassVar
 
 from nearshot.labelling.picks import TO_LEARN, Offer, Pick
@@ -13,6 +13,9 @@ from nearshot.labelling.storage.label_store import LabelStore
 from nearshot.labelling.teaching.row_answers import RowAnswers
 from nearshot.labelling.teaching.teacher import Teacher
 from nearshot.targets.notation import Array
+
+Indicator = Callable[[RowIndices, Array], Array]
+"""A function from some rows and their values to which traits each row then has: (rows, traits)."""
 
 
 class Goal(ABC):
@@ -31,6 +34,8 @@ class Goal(ABC):
 
     name: ClassVar[str]
     """The goal's name in the catalogue and in a file of labels."""
+    sought: str | None = None
+    """The one class that the goal is to find, if it is a search."""
 
     def __init__(self, store: LabelStore, teacher: Teacher) -> None:
         self.store = store
@@ -52,10 +57,10 @@ class Goal(ABC):
     @property
     @abstractmethod
     def stage(self) -> Stage:
-        """Return "teaching", "checking" or "finished", going by the saved labels alone.
+        """Return the job's stage, such as "finished", going by the saved labels alone.
 
-        "teaching" is while labels go to improve the model, and "checking" is while they go to test
-        its predictions.
+        "teaching" is while labels go to improve the model, "checking" is while they go to test its
+        predictions, and "searching" is while they go to find one class.
         """
 
     @abstractmethod
@@ -85,6 +90,14 @@ class Goal(ABC):
         Return None while there is too little to go by.
         """
 
+    # For a goal that keeps a record of its own
+
+    def check_can_leave(self) -> None:  # noqa: B027
+        """Raise an `InputError` if the job cannot take another goal now. By default it can."""
+
+    def leave(self) -> None:  # noqa: B027
+        """Tidy up before the job takes another goal. By default there is nothing to do."""
+
     # For a goal that works in phases
 
     @property
@@ -110,6 +123,10 @@ class Goal(ABC):
         curve is empty.
         """
         return []
+
+    def order_rows(self) -> RowIndices | None:
+        """Return every row's position in the order for an export, or None to keep the input's."""
+        return None
 
     # For a goal that freezes predictions
 
@@ -153,12 +170,12 @@ class Goal(ABC):
         """
         return None
 
-    def estimate_class_counts(self, classes: list[str], n_labelled: Array) -> Array | None:
-        """Estimate from random rows how many rows have each class, or return None if it cannot.
+    def estimate_counts(self, indicate: Indicator, n_labelled: Array) -> Array | None:
+        """Estimate from random rows how many rows have some traits, or return None if it cannot.
 
-        `n_labelled` counts the labels of each class. The result has shape (3, classes), and holds
-        the estimates, the lower ends of their intervals, and the upper ends. The default ignores
-        both arguments, and returns None.
+        `indicate` tells the traits, such as classes, of any rows. `n_labelled` counts the labelled
+        rows with each. The result has shape (3, traits), and holds the estimates, the lower ends of
+        their intervals, and the upper ends. The default returns None.
         """
         return None
 

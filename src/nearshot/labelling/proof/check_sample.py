@@ -1,12 +1,14 @@
 """What a check's random rows are good for besides the promise."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from nearshot.evaluation.promises import estimate_corrected_shares
 from nearshot.labelling.proof.findings import Findings
 from nearshot.labelling.row_keys import RowIndices, shuffle_rows
 from nearshot.labelling.teaching.pool import Pool
-from nearshot.targets.notation import Array, Notation
+from nearshot.targets.notation import Array
 
 _INTERVAL_LEVEL = 0.9
 """How often the interval of a class's count should hold the true count."""
@@ -29,18 +31,20 @@ def extend_draws_to_pool(findings: Findings, pool: Pool) -> RowIndices:
 
 
 def estimate_counts_from_check(
-    findings: Findings, notation: Notation, classes: list[str], n_labelled: Array, n_open: int
+    findings: Findings,
+    indicate: Callable[[RowIndices, Array], Array],
+    n_labelled: Array,
+    n_open: int,
 ) -> Array:
-    """Estimate how many rows have each class, from predictions corrected by a random sample.
+    """Estimate how many rows have some traits, from predictions corrected by a random sample.
 
-    `findings` holds the predictions and the sample's labels, and `notation` reads the classes in a
-    value. `n_labelled` counts the labels of each class, and `n_open` the rows with no label. The
-    result has shape (3, classes): the estimates, the lower ends of their intervals, and the upper
-    ends.
+    `findings` holds the predictions and the sample's labels. `indicate` takes rows and their
+    values, and returns a column for each trait, such as a class. `n_labelled` counts the labelled
+    rows with each trait, and `n_open` the rows with no label. The result has shape (3, traits): the
+    estimates, the lower ends of their intervals, and the upper ends.
     """
-    # Each of these two has a column for each class, and says which classes a row has.
-    predicted = notation.memberships(findings.values, classes)
-    truth = notation.memberships(findings.labels, classes)
+    predicted = indicate(findings.rows, findings.values)
+    truth = indicate(findings.rows[findings.labelled_places], findings.labels)
     is_present = findings.rows >= 0
     is_drawn = findings.is_drawn[findings.labelled_places]
     n_frozen = max(1, int(is_present.sum()))

@@ -136,6 +136,7 @@ class ClassEditor:
         if classes.get(old_name) != seen_description:
             raise ChangedElsewhereError
         if name != old_name:
+            self._refuse_if_sought(old_name)
             name = self._validate_name(name, replacing=old_name)
         names = [name if other == old_name else other for other in classes]
         edited = _reorder(classes | {name: _tidy_text(description)}, names)
@@ -153,6 +154,9 @@ class ClassEditor:
         remaining = {other: text for other, text in classes.items() if other != name}
         if name not in classes or (into is not None and into not in remaining):
             raise ChangedElsewhereError
+        self._refuse_if_sought(name)
+        if len(remaining) < 2 and store.settings.get("find"):
+            raise InputError("A search needs a class for the other rows.")
 
         def has_class(entry: Entry) -> bool:
             """Return whether an entry's label names the class that is being removed."""
@@ -212,6 +216,11 @@ class ClassEditor:
         self._save_without_relabelling(_reorder(store.classes, names), task=kind.task)
         store.kind = kind
         self.removals.clear()
+
+    def _refuse_if_sought(self, name: str) -> None:
+        """Raise an `InputError` if the job is a search for the class `name`."""
+        if name == self._store.settings.get("find"):
+            raise InputError(f"This job finds {quote(name)}, so only its description can change.")
 
     def _validate_name(self, name: str, replacing: str | None = None) -> str:
         """Return a class's new name, tidied, or raise `InputError` if it is unusable or taken.

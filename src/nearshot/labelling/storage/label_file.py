@@ -54,12 +54,15 @@ KeyColumns = tuple[str, ...]
 
 
 class Mark(NamedTuple):
-    """What a change to a row meant for one check of the model's frozen answers."""
+    """What a change to a row meant for one check of the model's frozen answers, or for a search."""
 
     check: int
-    """The check's ID."""
+    """The check's ID, or the search's, which is negative."""
     place: int | None
-    """The index of the row's answer among the check's frozen answers, or None if it has none."""
+    """The index of the row's answer among the check's frozen answers, or None if it has none.
+
+    In a search, it is how many rows were unread at this one's turn, and the rest is not used.
+    """
     is_right: bool
     """Whether that answer matched the label, with the classes as they were then."""
     turn: int

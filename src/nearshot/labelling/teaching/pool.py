@@ -33,6 +33,8 @@ from nearshot.labelling.teaching.embedding_store import EmbeddingStore
 from nearshot.model.model import Model
 from nearshot.model.options import Options
 from nearshot.model.prediction import Prediction, predict_rows
+from nearshot.model.recipes.default import Default
+from nearshot.model.recipes.searching import make_search_recipe
 from nearshot.notices import (
     Notice,
     collect_notices,
@@ -99,8 +101,13 @@ class Pool:
         self._readable_table = self.clean_texts(table)
         self.keys = hash_rows(self._readable_table)
         """A hash of each row, which its copies share."""
-        self.first_copy = find_first_copies(self.keys)
-        """For each row, the position of the first row that equals it, which may be its own."""
+        self._keys_with_guesses = self.keys
+        if table.guesses is not None:
+            self._keys_with_guesses = self.keys - hash_rows(Table(table.guesses.to_frame()))
+        self.first_copy = find_first_copies(self._keys_with_guesses)
+        """For each row, the position of the first that equals it and has the same guess, if any."""
+        self.sought: str | None = None
+        """The class that the rows are being searched for, if they are."""
         self.is_blank = blank_rows(self._readable_table, (column.name for column in columns))
         """Whether each row has nothing in any column that the model uses."""
         self._encoded_columns = select_encoded(self.main_columns)
@@ -125,7 +132,7 @@ class Pool:
 
         Of identical rows, only the first is included.
         """
-        order = shuffle_distinct_rows(self.keys, _ORDER_SALT + self.options.seed)
+        order = shuffle_distinct_rows(self._keys_with_guesses, _ORDER_SALT + self.options.seed)
         return order[~self.is_blank[order]]
 
     def prepare_features(
@@ -170,6 +177,14 @@ class Pool:
         """Change the kind of target, even while another thread is in `prepare_features`."""
         with self._options_lock:
             self.options = replace(self.options, kind=kind)
+
+    def seek(self, sought: str | None) -> None:
+        """Set the default learner up to rank rows for the class `sought`, or with None as usual."""
+        self.sought = sought
+        with self._options_lock:
+            if type(self.options.recipe) is Default:
+                recipe = Default() if sought is None else make_search_recipe(sought)
+                self.options = replace(self.options, recipe=recipe)
 
     def select_columns_in_use(self, model: Model | None) -> Sequence[Column]:
         """Return the columns that tell rows apart, as far as a `model` of the labels knows.

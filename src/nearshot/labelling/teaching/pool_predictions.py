@@ -11,23 +11,21 @@ from numpy.typing import NDArray
 
 from nearshot.errors import InputError
 from nearshot.evaluation.cross_validation import (
-    OWN_METHOD,
     OutOfFold,
     can_cross_validate,
     predict_held_out,
 )
+from nearshot.evaluation.suspects import find_suspects, mask_judged_rows
 from nearshot.labelling.row_keys import RowIndices
 from nearshot.labelling.storage.label_store import LabelSnapshot
 from nearshot.labelling.teaching.pool import Pool
 from nearshot.labelling.teaching.row_answers import RowAnswers
 from nearshot.model.model import Model
-from nearshot.model.prediction import to_numpy
+from nearshot.model.prediction import Prediction, to_numpy
 from nearshot.targets.coder import INTERVAL_LEVEL
 from nearshot.targets.notation import Array
 
 _ROWS_PER_BATCH = 500
-_MIN_EXAMPLES_TO_JUDGE = 4
-"""A label can look wrong only if its class has at least this many examples, its own included."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +38,8 @@ class PoolPredictions:
     answers: RowAnswers
     margins: Array
     """How far each row of the pool is from another answer. It means nothing for a row with none."""
+    sought_scores: Array | None = None
+    """In a search, how strongly each row looks like the sought class, or NaN with no answer."""
 
     @classmethod
     @torch.no_grad()
@@ -59,6 +59,7 @@ class PoolPredictions:
         expected_counts = 0
         value_batches = []
         margin_batches = []
+        sought_batches = []
         uncertainty_batches = defaultdict[str, list[Array]](list)
         for batch in np.array_split(rows, math.ceil(len(rows) / _ROWS_PER_BATCH)):
             prediction = pool.predict(model, batch)
@@ -66,6 +67,8 @@ class PoolPredictions:
             expected_counts += n_unlabelled_copies[batch] @ probabilities
             value_batches.append(prediction.values())
             margin_batches.append(prediction.margins())
+            if pool.sought is not None:
+                sought_batches.append(score_sought_class(pool, prediction))
             for name, column in prediction.uncertainty(INTERVAL_LEVEL).items():
                 uncertainty_batches[name].append(column)
 
@@ -78,7 +81,20 @@ class PoolPredictions:
         }
         totals = dict(zip(coder.labels.tolist(), np.asarray(expected_counts).tolist(), strict=True))
         answers = RowAnswers(model.options.kind, is_predicted, values, uncertainty, totals)
-        return cls(snapshot, model, answers.with_labels_of_copies(pool, snapshot), margins)
+        answers = answers.with_labels_of_copies(pool, snapshot)
+        sought_scores = None
+        if sought_batches:
+            sought_scores = np.where(is_predicted, np.concatenate(sought_batches)[indices], np.nan)
+        return cls(snapshot, model, answers, margins, sought_scores)
+
+
+def score_sought_class(pool: Pool, prediction: Prediction) -> Array:
+    """Return each predicted row's raw output for the class that the pool is searched for.
+
+    Calibration is left out, since it would flatten the ranking while few rows are found.
+    """
+    index = prediction.coder.labels.tolist().index(pool.sought)
+    return to_numpy(prediction.outputs[:, index].double())
 
 
 @dataclass(frozen=True)
@@ -112,16 +128,8 @@ class HeldOutAnswers:
 
     @cached_property
     def is_judged(self) -> NDArray[np.bool_]:
-        """Return a mask of the cross-validated rows whose labels can be judged right or wrong.
-
-        A row's class must have at least four examples among them.
-        """
-        if self.out_of_fold is None:
-            return np.zeros(0, dtype=bool)
-        coder = self.out_of_fold.scorer.coder
-        y = torch.tensor(coder.encode(self.out_of_fold.truth))
-        strata = to_numpy(coder.strata(y))
-        return np.bincount(strata)[strata] >= _MIN_EXAMPLES_TO_JUDGE
+        """Return a mask of the cross-validated rows whose labels can be judged right or wrong."""
+        return mask_judged_rows(self.out_of_fold) if self.out_of_fold else np.zeros(0, dtype=bool)
 
     @cached_property
     def suspects(self) -> dict[int, object]:
@@ -129,20 +137,11 @@ class HeldOutAnswers:
 
         The keys are positions in the pool, and the labels are as JSON has them.
         """
-        out_of_fold = self.out_of_fold
-        if out_of_fold is None:
+        if self.out_of_fold is None:
             return {}
-        scorer = out_of_fold.scorer
-        suspicion = out_of_fold.assessment["suspicion"]
-        alternatives = out_of_fold.assessment.get("rival")
-        if alternatives is None:
-            alternatives = out_of_fold.predictions[OWN_METHOD]
-        is_disputed = self.is_judged & (alternatives != out_of_fold.truth)
-        is_suspect = is_disputed & (suspicion > scorer.suspicion_threshold)
-        order = np.argsort(-suspicion, kind="stable")
-        order = order[is_suspect[order]]
-        suggested = scorer.coder.notation.to_json(alternatives[order])
-        return dict(zip(self.rows[order].tolist(), suggested, strict=True))
+        order, suggested = find_suspects(self.out_of_fold)
+        entries = self.out_of_fold.scorer.coder.notation.to_json(suggested)
+        return dict(zip(self.rows[order].tolist(), entries, strict=True))
 
 
 def _index_by_first_copy(pool: Pool, rows: RowIndices) -> RowIndices:

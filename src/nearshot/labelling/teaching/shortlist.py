@@ -1,7 +1,7 @@
 """Picking rows one after another, each the one that would teach most about the doubtful rows.
 
 A row's doubt falls exponentially with its margin, which is how far the model is from giving another
-answer. Both rules weigh each row by its doubt, and need only a kernel between the rows.
+answer. The rules weigh each row by its doubt, and need only a kernel between the rows.
 docs/how-it-works/labelling.md has the formulas.
 """
 
@@ -24,6 +24,7 @@ _NOISE_VARIANCE = 0.3
 """The noise in a label, as the Gaussian process assumes it. The kernel's own variance is 1."""
 _MAX_LABELLED_ROWS = 2000
 """Beyond about this many labelled rows, the kernel includes only every second one, and so on."""
+_MIN_TRUST_TO_MEND_GUESSES = 0.25
 _SAMPLE_SALT = 2
 _SALT_PER_LABEL = 7919
 """A prime by which the salt moves on with each label, so that each shortlist is a fresh sample."""
@@ -88,6 +89,18 @@ class VarianceReduction:
         self._covariance = self._covariance - row.outer(row) / (row[index] + _NOISE_VARIANCE)
 
 
+class LeastSure(Herding):
+    """Take the doubtful rows themselves, unless one just like them has been labelled.
+
+    This suits a model that mostly repeats another's guesses. It is in doubt where a row's content
+    speaks against its guess, so those rows are the guesses' likeliest mistakes.
+    """
+
+    def gains(self, weights: Tensor) -> Tensor:
+        """Return each candidate's own weight, lowered as far as a labelled row resembles it."""
+        return weights * (1 - self._coverage)
+
+
 _RULES: dict[str, type[Herding | VarianceReduction]] = {
     "herding": Herding,
     "variance-reduction": VarianceReduction,
@@ -138,6 +151,11 @@ class Shortlist:
         kernel = compute_kernel(pool, [pool.table.take(self.rows), *thinned], model)
         rule_name = pool.options.kind.selection_rule
         rule = _RULES[rule_name] if pool.has_only_embeddings(model) else VarianceReduction
+        # Herding picks such rows anyway, but the other rule goes by variance more than by doubt.
+        trusts_guesses = model and model.tuning.trust.guesses >= _MIN_TRUST_TO_MEND_GUESSES
+        if trusts_guesses and rule is VarianceReduction:
+            rule = LeastSure
+            self._inclusion_probabilities[:] = 1  # Each row stands only for itself.
         self._rule = rule(kernel, len(self.rows))
 
     def best_indices(self, n: int) -> RowIndices:

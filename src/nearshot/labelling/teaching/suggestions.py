@@ -43,10 +43,13 @@ def is_informative(model: Model) -> bool:
     """Return whether a model can predict different things for different rows.
 
     It needs enough examples, such as some of two classes. Failing that, it must give some weight to
-    zero-shot evidence from the classes' names.
+    the classes' names or to another model's guesses. In a search, one find is enough too.
     """
     has_enough_examples = model.options.kind.notation.is_enough_to_fit(model.training_set.y)
-    return has_enough_examples or model.tuning.trust.is_nonzero
+    has_find = model.recipe.rare_class in model.options.kind.notation.labels_in(
+        model.training_set.y
+    )
+    return has_enough_examples or has_find or model.tuning.trust.is_nonzero
 
 
 def fit_if_possible(options: Options, training_set: TrainingSet) -> Model | None:

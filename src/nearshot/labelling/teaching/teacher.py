@@ -73,6 +73,11 @@ class Teacher:
         self._latest_answers: tuple[LabelSnapshot, RowAnswers] | None = None
         """The labels that `refresh_answers` last saw, and its answers, which need no model."""
 
+    def seek(self, sought: str | None) -> None:
+        """Have the model rank the rows for the class `sought`, or with None predict as usual."""
+        self.pool.seek(sought)
+        self.reset_model()
+
     # Quick methods
 
     @property
@@ -253,7 +258,7 @@ class Teacher:
         `candidates` are row positions, and the result is None if there are none. `snapshot` has the
         rows that are labelled. Without `predictions`, all the candidates count as equally unsure.
         """
-        if not len(candidates):
+        if not len(candidates) or self.pool.sought is not None:  # A search has its own order.
             return None
         model = predictions.model if predictions else None
         margins = predictions.margins[candidates] if predictions else np.zeros(len(candidates))
