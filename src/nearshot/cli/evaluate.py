@@ -88,3 +88,5 @@ def _print_evaluation(evaluation: "Evaluation", scores: dict[str, dict[str, Any]
     if n_hidden > 0:
         print(f"And {n_hidden:,} more, with higher recall. --json and --report have them all.")
     print(f"\n{evaluation.calibration_sentence}")
+    if evaluation.guess_report:
+        print(f"\n{escape_control_codes(evaluation.guess_report.summary)}")

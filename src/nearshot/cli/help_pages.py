@@ -28,14 +28,14 @@ _DATA_GROUPS: Layout = {
     "Reading the data": (
         "--sheet --query-sheet --test-sheet --use --ignore --keep --column --dates --group --raw"
     ),
-    "The model": "--learner --encoder --balanced --no-class-names --adapt --seed",
+    "The model": "--guesses --learner --encoder --balanced --no-class-names --adapt --seed",
     "Running": "--device --cluster --no-cache --quiet",
 }
 """The last groups of every command that takes `DataOptions`."""
 
 LAYOUTS: dict[str, Layout] = {
     "label": {
-        _COMMON: "--target --classes --accuracy",
+        _COMMON: "--target --classes --accuracy --find --recall",
         "The page and its labels": "--labels --port --no-browser",
         **_DATA_GROUPS,
     },

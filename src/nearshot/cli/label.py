@@ -11,7 +11,7 @@ from pathlib import Path
 from nearshot.cli.messages import format_message, remark, silence_if
 from nearshot.cli.options import DEFAULT_DATA_OPTIONS, DataFlags
 from nearshot.notices import collect_notices, notify
-from nearshot.wording import Option, escape_control_codes
+from nearshot.wording import escape_control_codes
 
 _TOKEN_BYTES = 18
 """How many random bytes the page's address has, to keep this machine's other users out."""
@@ -22,6 +22,8 @@ def label(
     /,
     *,
     accuracy: float | None = None,
+    find: str | None = None,
+    recall: float | None = None,
     labels: Path | None = None,
     port: int = 0,
     no_browser: bool = False,
@@ -36,6 +38,11 @@ def label(
     accuracy
         The share of the finished file that must be right. The default is the one that you last
         chose for this file, or else 0.9. The page can change it.
+    find
+        Find the rows of this class, reading the likeliest first, instead of labelling them all.
+    recall
+        The share of that class's rows that must be found. The default is the one that you last
+        chose for this file, or else 0.95.
     labels
         The file that keeps your labels. The default lies beside the data.
     port
@@ -43,15 +50,14 @@ def label(
     no_browser
         Only print the page's address.
     """
-    from nearshot.evaluation.audit import check_fraction
     from nearshot.labelling.background import BackgroundWorker
+    from nearshot.labelling.searches import check_goal_options, choose_goal
     from nearshot.web import server
     from nearshot.web.page import create_page_app
     from nearshot.web.views import Views
     from nearshot.workflows.label import can_choose_kind, default_label_path, open_job
 
-    if accuracy is not None:
-        check_fraction(accuracy, Option("accuracy"))
+    check_goal_options(accuracy, find, recall)
     label_file = labels or default_label_path(data, options)
     token = secrets.token_urlsafe(_TOKEN_BYTES)
     with (
@@ -62,8 +68,7 @@ def label(
         # The notices about the input are shown both here and on the page.
         with collect_notices() as notices:
             labelled, job = stack.enter_context(open_job(data, label_file, options))
-        if accuracy is not None:
-            job.set_accuracy(accuracy)
+        choose_goal(job, accuracy, find, recall)
         for notice in notices:
             notify(notice)
         background = BackgroundWorker(job, notices)

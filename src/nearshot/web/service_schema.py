@@ -128,6 +128,8 @@ def _describe_responses(schema_name: str, refusals: dict[int, str]) -> Schema:
 def _describe_question(served: ServedModel) -> Schema:
     """Return the schema of a request's body, whose rows need the columns that the model reads."""
     cells = {name: _describe_input_cell(kind) for name, kind in served.column_kinds.items()}
+    if served.guess_column:
+        cells[served.guess_column] = {"description": "Another model's guess, or null."}
     question = Question.model_json_schema()
     question["properties"]["rows"]["items"] = _object_schema(
         cells, description="Other columns are ignored. An empty cell is null."

@@ -25,6 +25,7 @@ from nearshot.data.output_columns import (
     PREDICTED,
     PREDICTION,
     PROBABILITY_PREFIX,
+    SEARCH_COLUMNS,
     SOURCE,
     UNCERTAINTY_COLUMNS,
     displaced_name,
@@ -90,12 +91,11 @@ def find_earlier_output_columns(frame: pl.DataFrame) -> list[str]:
     """Return the names of the columns that an earlier run surely added, which may be dropped.
 
     A run always adds either "source", or both "prediction" and "familiarity". Without those, any
-    columns that look like nearshot's may be the user's, and the list is empty.
+    columns that look like nearshot's may be the user's, and only a search's are listed.
     """
     candidates = _find_output_like_columns(frame)
-    if SOURCE in candidates or {PREDICTION, FAMILIARITY} <= set(candidates):
-        return candidates
-    return []
+    are_added = SOURCE in candidates or {PREDICTION, FAMILIARITY} <= set(candidates)
+    return [*(candidates if are_added else []), *_find_search_columns(frame)]
 
 
 def find_non_feature_columns(frame: pl.DataFrame) -> list[str]:
@@ -110,7 +110,12 @@ def find_non_feature_columns(frame: pl.DataFrame) -> list[str]:
     names = candidates if are_added else []
     if has_picked_column(frame):
         names.append(PICKED)
-    return names
+    return [*names, *_find_search_columns(frame)]
+
+
+def _find_search_columns(frame: pl.DataFrame) -> list[str]:
+    """Return the names of the columns that the export of a search added, in any case."""
+    return [name for name in frame.columns if name.lower() in SEARCH_COLUMNS]
 
 
 def restore_output_names(table: Table) -> Table:

@@ -75,6 +75,14 @@ class Dataset:
         """Return whether the features are the table's own columns, among which to select."""
         return self.files is None and self.features.form == "named"
 
+    def with_guesses_from(self, name: str | None) -> "Dataset":
+        """Return this dataset with the column `name`, if it has one, as its guesses."""
+        column = self.cells.find_column(name) if name else None
+        if name is None or column is None:
+            return self
+        features = self.features.with_guesses(self.cells.columns[column].alias(name))
+        return replace(self, features=features)
+
     def locate_files(self, cells: pl.DataFrame, destination: Path | None) -> pl.DataFrame:
         """Return these rows' `cells` to write, with paths that work from the folder `destination`.
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import polars as pl
 from nearshot.errors import InputError
 from nearshot.evaluation import cross_validation as cv
 from nearshot.evaluation.cross_validation import NotScored, OutOfFold
+from nearshot.evaluation.guess_report import GuessReport, report_on_labelled_rows
 from nearshot.evaluation.inflated_scores import find_drift, find_leaks, find_test_overlap
 from nearshot.evaluation.metrics import (
     rank_suspects,
@@ -155,7 +157,8 @@ class Evaluation:
 
         The keys are "verdict", "warnings", "task", "target", the counts "examples", "scored" and
         "folds", "scores" (by method, then metric), "classes", "uncertainty", and "suspects": the
-        row numbers of likely mislabelled examples, or None if there is a test file.
+        row numbers of likely mislabelled examples, or None if there is a test file. With a column
+        of guesses, there is also "guesses".
         """
         scored = self._scored_predictions
         examples = self._inputs.examples
@@ -175,7 +178,22 @@ class Evaluation:
             "classes": score_classes(scored),
             "uncertainty": summarise_calibration(scored),
             "suspects": suspect_rows,
-        }
+        } | ({"guesses": _to_json(self.guess_report)} if self.guess_report else {})
+
+    @cached_property
+    def guess_report(self) -> GuessReport | None:
+        """Return how accurate the column of guesses is on the scored rows, if there is one."""
+        guesses = (self._inputs.test or self._inputs.examples).example_features.guesses
+        if guesses is None:
+            return None
+        scored = self._scored_predictions
+        model_coder = scored.scorer.coder
+        return report_on_labelled_rows(
+            guesses[scored.positions],
+            model_coder.notation,
+            model_coder.labels.tolist(),
+            scored.truth,
+        )
 
     @property
     def _target_name(self) -> str:
@@ -328,6 +346,11 @@ class Evaluation:
             return display
         rows = examples.example_features.frame[:, :_MAX_COLUMNS_SHOWN].to_dicts()
         return display.with_columns(text=pl.Series(map(format_row, rows)))
+
+
+def _to_json(report: GuessReport) -> dict[str, Any]:
+    """Return the fields of a report on guesses, with each confusion as an object."""
+    return vars(report) | {"confusions": [confusion._asdict() for confusion in report.confusions]}
 
 
 def _read_inputs(

@@ -7,7 +7,15 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearshot.data.output_columns import ACCEPTED, CONFIDENCE, LOWER, PREDICTION, SOURCE, UPPER
+from nearshot.data.output_columns import (
+    ACCEPTED,
+    CONFIDENCE,
+    LOWER,
+    PREDICTION,
+    SEARCH_COLUMNS,
+    SOURCE,
+    UPPER,
+)
 from nearshot.data.table import RepeatsNumbered
 from nearshot.data.target_cells import mask_stand_ins
 from nearshot.errors import InputError
@@ -59,7 +67,8 @@ def export_rows(
 ) -> None:
     """Write a labelling job's input to `path`, with the labels so far in its target column.
 
-    A column "picked" is added, which says whether each labelled row was drawn at random.
+    A column "picked" is added, which says whether each labelled row was drawn at random. A
+    search's rows are sorted by a further column of ranks, and another says which were read.
 
     Parameters
     ----------
@@ -78,7 +87,7 @@ def export_rows(
     with job.lock:
         snapshot = job.store.snapshot()
         finished = FinishedRows.from_job(job, with_predictions=with_predictions)
-        is_proved = job.progress().is_proved
+        is_proved = job.progress().is_proved and job.goal.sought is None
         random_rows = labelled_random_rows(job, for_unlabelled_rows=True)
     if (
         with_predictions
@@ -99,7 +108,11 @@ def export_rows(
     picks[random_rows] = AT_RANDOM
     no_rows = np.zeros(0, dtype=np.int64)  # No row keeps what an earlier run wrote there.
     cells = append_picked_column(cells, picks, no_rows)
-    write_table([cells], path, raw=raw, origin=labelled.output_origin)
+    origin = labelled.output_origin
+    if finished.order is not None:
+        cells = cells.drop(SEARCH_COLUMNS, strict=False).hstack(finished.build_search_columns())
+        cells, origin = cells[finished.order], origin.for_other_rows()
+    write_table([cells], path, raw=raw, origin=origin)
 
 
 def preview_export(labelled: LabelledDataset, job: Job, suffix: str, raw: bool) -> list[Notice]:
@@ -121,7 +134,8 @@ def preview_export(labelled: LabelledDataset, job: Job, suffix: str, raw: bool) 
             notify(RepeatsNumbered("", list(table.origin.titles)))
         if suffix in (".csv", ".tsv") and not raw:
             report_guarded_cells(cells)
-        if suffix in (".xlsx", ".xlsm") and table.origin.layout and table.origin.n_sheets > 1:
+        edits_workbook = suffix in (".xlsx", ".xlsm") and job.goal.sought is None
+        if edits_workbook and table.origin.layout and table.origin.n_sheets > 1:
             notify(OtherSheetsKept())
     return notices
 

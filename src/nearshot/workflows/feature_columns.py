@@ -68,14 +68,12 @@ def select_features(
 ) -> Table:
     """Return the table with only the columns that may be features.
 
-    The target, the group and the columns that the user ignores are always dropped. If the user
+    The target, the group, the guesses and the ignored columns are always dropped. If the user
     named the columns to use, so is every other. Otherwise so are IDs and the columns that nearshot
     added, unless the user keeps them, they are among the `columns_with_kinds` that the user set, or
     a learner's `fixed_columns`. IDs also stay if nothing else would.
     """
-    ignored = list(options.ignore)
-    if options.group:
-        ignored.append(options.group)
+    ignored = [*options.ignore, *filter(None, [options.group, options.guesses])]
     kept = list(list_requested_columns(options, columns_with_kinds))
     needed = None
     if fixed_columns:
@@ -112,6 +110,7 @@ def _check_used(
         "ignore": options.ignore,
         "target": target_columns,
         "group": [options.group] if options.group else [],
+        "guesses": [options.guesses] if options.guesses else [],
     }
     for option, names in excluded.items():
         clashes = [name for name in map(table.require_column, names) if name in used]

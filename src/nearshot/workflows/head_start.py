@@ -105,7 +105,7 @@ def _find_text_columns(table: Table, options: DataOptions) -> list[str]:
     The target, the group and ignored columns are left out, and only 50 of the rest are checked.
     Lists and codes beside prose are left out too.
     """
-    unused_names = [*options.target, options.group, *options.ignore]
+    unused_names = [*options.target, options.group, options.guesses, *options.ignore]
     unused_columns = {table.find_column(name) for name in unused_names if name}
     candidates = filter(None, map(table.find_column, options.use or table.columns))
     names = [name for name in candidates if name not in unused_columns][:_MAX_COLUMNS]

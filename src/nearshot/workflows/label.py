@@ -2,12 +2,14 @@
 
 import math
 import re
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from nearshot.data.cells import fold_case
+from nearshot.data.cells import fold_case, format_cells
+from nearshot.data.guess_matching import fold_guess
 from nearshot.data.output_columns import is_output_column
 from nearshot.errors import InputError
 from nearshot.files.catalogue import STANDARD_STREAM
@@ -30,6 +32,7 @@ from nearshot.workflows.row_files import EXCERPT
 from nearshot.workflows.target_columns import DEFAULT_TARGET
 from nearshot.workflows.unlabelled import check_no_placeholder, select_matches
 
+_MAX_GUESSED_CLASSES = 200
 _MAX_TARGET_LENGTH = 60
 """How many characters of the target's name go into the name of a file of labels."""
 
@@ -72,6 +75,7 @@ def open_job(
         modified_time = input_path.stat().st_mtime if input_path.is_file() else math.inf
         job = _build_job(label_file, labelled, pool, modified_time)
         _remove_placeholder_classes(job, options.unlabelled)
+        _adopt_guessed_classes(job)
         if label_path == default_label_path(input_path, options):
             suffix = _label_file_suffix(options)
             report_nearby_labels(_resolve_nameless(input_path), suffix, job.store)
@@ -94,10 +98,11 @@ def can_choose_kind(labelled: LabelledDataset, options: DataOptions) -> bool:
     """Return whether the labelling web page may let the user choose the kind of target.
 
     The kind, such as classes or numbers, is already fixed if the user gave a task, a label
-    separator, a pretrained learner or several target columns.
+    separator, guesses, a pretrained learner or several target columns.
     """
     is_implied = (
         options.label_separator is not None
+        or options.guesses
         or labelled.model_options.recipe.pretrained
         or len(labelled.target_columns) > 1
     )
@@ -245,6 +250,31 @@ def _remove_placeholder_classes(job: Job, unlabelled: Collection[str]) -> None:
     for name in select_matches(list(job.store.classes), unlabelled):
         if not job.store.class_counts()[name]:
             job.class_editor.remove(name, into=None)
+
+
+def _adopt_guessed_classes(job: Job) -> None:
+    """Give a job that has never had a class those that its guesses name, the commonest first.
+
+    An answer must occur twice, and is spelled as it most often is. Free text gives no classes.
+    """
+    guesses = job.pool.table.guesses
+    store = job.store
+    if (
+        guesses is None
+        or store.classes
+        or store.file.last_stamp()
+        or not store.kind.supports("find")
+    ):
+        return
+    spellings = defaultdict[str, Counter[str]](Counter)
+    for guess in filter(str.strip, format_cells(guesses)):
+        spellings[fold_guess(guess)][guess] += 1
+    by_count = sorted(spellings.values(), key=lambda counts: (-counts.total(), min(counts)))
+    repeated = [counts for counts in by_count if counts.total() > 1]
+    if len(repeated) <= _MAX_GUESSED_CLASSES and 2 * len(repeated) > len(by_count):
+        for counts in repeated:
+            with suppress(InputError):  # An answer may be too long for a name.
+                job.class_editor.add(max(sorted(counts), key=counts.__getitem__))
 
 
 def _build_input_entries(labelled: LabelledDataset) -> dict[int, Entry]:

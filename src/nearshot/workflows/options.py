@@ -35,6 +35,8 @@ class DataOptions:
     default is | or ;."""
     unlabelled: tuple[str, ...] = ()
     """A value of the target, such as -1, that means no label yet. Repeat the flag for more."""
+    guesses: str | None = None
+    """A column of another model's or a rule's answers. They are hints, and never labels."""
     balanced: bool = False
     """Decide as if the classes were equally common."""
     use: tuple[str, ...] = ()
@@ -84,14 +86,14 @@ class DataOptions:
     @property
     def named_columns(self) -> list[str]:
         """Return the name of every column that these options mention."""
-        groups = [self.group] if self.group else []
+        others = filter(None, [self.group, self.guesses])
         return [
             *self.target,
             *self.use,
             *self.ignore,
             *self.keep,
             *self.columns_with_kinds,
-            *groups,
+            *others,
         ]
 
     @property

@@ -173,7 +173,8 @@ def stream_dataset(
         Dataset(table, match_displaced_columns(table, expected_columns))
         for table in map(restore_output_names, chunks)
     )
-    yield from read_table_rows(datasets, path.parent, options, like)
+    for data in read_table_rows(datasets, path.parent, options, like):
+        yield data.with_guesses_from(options.guesses)
 
 
 def _read_whole(
@@ -246,6 +247,14 @@ def _build_labelled(
             report_unused_labels(features, codebook)
     else:
         column_kinds = {}  # The model reads none of the table's columns by name.
+    if options.guesses and data.cells.require_column(options.guesses) in target_columns:
+        raise InputError(
+            Option("guesses"),
+            " names the target, but guesses are not labels. Give ",
+            Option("target"),
+            " another column, or a new name.",
+        )
+    data = data.with_guesses_from(options.guesses)
     pretrained_task = pretrained.task if pretrained else None
     task = choose_task(data.cells, target_columns, options, pretrained_task)
     known_labels = pretrained.coder.labels if pretrained and pretrained.coder else codebook
@@ -265,6 +274,7 @@ def _build_labelled(
         class_weight="balanced" if options.balanced else None,
         form=choose_label_format(data.cells, target_columns, options, task, known_labels),
         unlabelled=options.unlabelled,
+        guesses=options.guesses,
     )
     return _read_labels(
         data,

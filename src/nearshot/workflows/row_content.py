@@ -154,7 +154,11 @@ def _list_usable_columns(table: Table, options: DataOptions) -> list[str]:
     chosen = list(filter(None, map(table.find_column, options.use)))
     targets = options.target or (DEFAULT_TARGET,)
     excluded = {
-        *(table.find_column(name) for name in (*targets, *options.ignore, options.group) if name),
+        *(
+            table.find_column(name)
+            for name in (*targets, *options.ignore, options.group, options.guesses)
+            if name
+        ),
         *find_non_feature_columns(table.frame),
     }
     return [name for name in chosen or table.columns if name not in excluded]

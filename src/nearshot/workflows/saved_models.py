@@ -56,6 +56,9 @@ def open_model(path: Path, options: DataOptions) -> tuple[Model, DataOptions]:
         default = getattr(DataOptions, name)
         if getattr(options, name) != default:
             raise InputError(Option(name), " cannot change a saved model. Fit again with it.")
+    if options.guesses and not model.options.guesses:
+        raise InputError(Option("guesses"), " cannot change a saved model. Fit again with it.")
+    options = replace(options, guesses=options.guesses or model.options.guesses)
     if options.balanced:
         model = replace(model, options=replace(model.options, class_weight="balanced"))
     target_columns = _find_model_target(model, path, options.target)

@@ -76,6 +76,8 @@ class ServedModel:
         How to read the records.
     column_kinds
         The kind of each column that a record must have, such as "number" or "text", by its name.
+    guess_column
+        The further column of another model's guesses that a record must have, if any.
     """
 
     def __init__(self, path: Path, options: DataOptions) -> None:
@@ -88,6 +90,7 @@ class ServedModel:
             self.column_kinds = dict.fromkeys(examples.columns, "number")
         for column in self.model.featurizer.columns or ():
             self.column_kinds[column.name] = column.kind
+        self.guess_column = self.options.guesses if self.model.featurizer.guesses else None
         self._warm_up_encoders()
         self._work_estimator = WorkEstimator(self.model)
 
@@ -190,12 +193,18 @@ class ServedModel:
         """Return the records as a table of the columns or images that the model reads."""
         if self._reads_images:
             (column,) = self.column_kinds
-            return records_to_image_table(records, column)
-        table = records_to_table(records, list(self.column_kinds))
+            return self._attach_guesses(records_to_image_table(records, column), records)
+        table = self._attach_guesses(records_to_table(records, list(self.column_kinds)), records)
         if "date" not in self.column_kinds.values():
             return table
         date_order = parse_date_order(self.options.dates) or infer_table_date_order(table)
         return replace(table, date_order=date_order)
+
+    def _attach_guesses(self, table: Table, records: Sequence[Record]) -> Table:
+        """Return `table` with the records' guesses, if the model goes by any."""
+        if self.guess_column is None:
+            return table
+        return table.with_guesses(records_to_table(records, [self.guess_column]).frame.to_series())
 
     def _estimate_encoding(
         self, records: Sequence[Record], output_options: OutputOptions
