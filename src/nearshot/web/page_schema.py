@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
 from pydantic.alias_generators import to_camel
 
 from nearshot.labelling.picks import Pick
+from nearshot.labelling.progress import Stage
 from nearshot.labelling.review import RowFilter
 
 Picked = Pick | None
@@ -157,7 +158,7 @@ class Removed(Reply):
 class Standing(Reply):
     """How the job stands against its goal. The fields are those of the public `Progress`."""
 
-    stage: Literal["teaching", "checking", "finished"]
+    stage: Stage
     advice: str
     promise: str
     warnings: list[str]
@@ -211,6 +212,10 @@ class Status(Reply):
     predicted: int
     """The number of rows that are not blank and have no label."""
     goal: float
+    sought: str | None
+    """The class to find, if the job is a search. The goal is then a recall."""
+    guess_column: str | None
+    """The column of another model's answers, if there is one."""
     tolerance: float | None
     """How far off a number may be and still be right, as the accuracy is judged now."""
     chosen_tolerance: float | None
@@ -380,7 +385,7 @@ class Unmatched(Reply):
 
 
 class CurvePoint(Reply):
-    """The estimate of the goal's share, as it was after some number of labels."""
+    """The estimate of the goal's share, or a search's finds, after some number of labels."""
 
     labels: int
     estimate: float
@@ -393,6 +398,21 @@ class GoalCost(Reply):
     labels: int | None
 
 
+class GuessMistake(Reply):
+    """A kind of mistake in the column of another model's answers."""
+
+    guess: str
+    label: str
+    rows: int
+
+
+class GuessQuality(Reply):
+    """How good the column of another model's answers is."""
+
+    summary: str
+    confusions: list[GuessMistake]
+
+
 class ProgressReport(Reply):
     """What the page's Progress view shows besides the status."""
 
@@ -403,3 +423,4 @@ class ProgressReport(Reply):
     """The number of rows that were skipped and have no label."""
     blank: int
     """The number of blank rows, which count towards no goal."""
+    guesses: GuessQuality | None

@@ -38,8 +38,10 @@ def describe_rows(job: Job, rows: list[int], *, in_full: bool = False) -> list[R
     column_kinds = {column.name: column.kind for column in job.pool.columns or ()}
     table = job.visible_cells.take(np.array(rows, np.int64))
     names = list(table.columns)
+    guess_column = table.find_column(job.pool.options.guesses or "")
     if not in_full:
-        names = [name for name in names if name in column_kinds] or names
+        shown = [name for name in names if name in column_kinds] or names
+        names = list(dict.fromkeys([*shown, *filter(None, [guess_column])]))
     main_names = {column.name for column in job.pool.main_columns}
     names.sort(key=lambda name: (name not in main_names, column_kinds.get(name) != "text"))
     max_columns = None if in_full else _EXCERPT_COLUMNS
@@ -48,10 +50,14 @@ def describe_rows(job: Job, rows: list[int], *, in_full: bool = False) -> list[R
     texts = {name: format_cells(readable_table.columns[name]) for name in names[:max_columns]}
     originals = {name: format_cells(table.columns[name]) for name in texts}
 
+    with job.lock:  # Another model's guess would sway a check, just as our own would.
+        hidden_rows = set(job.goal.hidden_rows() if guess_column else ())
     described = []
     for index, row in enumerate(rows):
         cells = []
         for name, column in texts.items():
+            if name == guess_column and row in hidden_rows:
+                continue
             cell = Cell(name=name, text=column[index][:max_characters], kind=column_kinds.get(name))
             if in_full and originals[name][index] != cell.text:
                 cell.original = originals[name][index]

@@ -12,7 +12,9 @@ import torch
 
 from nearshot.data.output_columns import read_evidence, read_reasons
 from nearshot.encoders.hub import LargeDownload
+from nearshot.evaluation.guess_report import GuessReport
 from nearshot.labelling.background import BackgroundWorker
+from nearshot.labelling.guess_accuracy import report_guesses
 from nearshot.labelling.job import Job
 from nearshot.labelling.picks import AT_RANDOM
 from nearshot.labelling.review import Review, ReviewResult
@@ -77,7 +79,7 @@ class Views:
                 format=default_export_suffix(self.data, self.labelled),
                 target=self.labelled.target_name,
                 task=store.kind.task,
-                can_change_task=self.is_kind_open and not store.has_labels,
+                can_change_task=self.is_kind_open and not store.has_labels and goal.sought is None,
                 entry=store.kind.notation.widget,
                 classes=self._list_classes(),
                 order=store.kind.notation.class_order(list(store.classes)),
@@ -95,6 +97,8 @@ class Views:
                 has_answers=goal.has_answers,
                 predicted=goal.row_status().n_open,
                 goal=goal.required_share,
+                sought=goal.sought,
+                guess_column=job.pool.options.guesses,
                 tolerance=goal.tolerance,
                 chosen_tolerance=store.settings.get("tolerance"),
                 standing=schema.Standing(**asdict(job.progress())),
@@ -152,7 +156,7 @@ class Views:
 
         `picked` says why the row is being shown, such as "to learn", and is used unless a reason
         was saved with its label. A row that was drawn at random to check the model's accuracy comes
-        with no prediction, which might sway the person.
+        with no prediction, which might sway the person, and so does any row of a search.
         """
         job, guess = self.job, None
         with job.lock:
@@ -161,7 +165,7 @@ class Views:
                 described.picked = AT_RANDOM
             else:
                 described.picked = described.picked or picked
-                if described.value is None:
+                if described.value is None and job.goal.sought is None:
                     guess = self.background.call_with_fallback(
                         lambda: self._predict_for_card(row), lambda: None
                     )
@@ -258,6 +262,7 @@ class Views:
             curve = job.goal.curve()
             n_skipped = job.goal.row_status().n_skipped
             goals = sorted({*_SUGGESTED_GOALS, job.goal.required_share})
+            guesses = _describe_guesses(report_guesses(job))
             costs = [schema.GoalCost(goal=goal, labels=job.labels_for(goal)) for goal in goals]
         unmatched = [
             schema.Unmatched(
@@ -272,7 +277,16 @@ class Views:
             unmatched=unmatched,
             skipped=n_skipped,
             blank=int(job.pool.is_blank.sum()),
+            guesses=guesses,
         )
+
+
+def _describe_guesses(report: GuessReport | None) -> schema.GuessQuality | None:
+    """Return a report on a job's guesses as a reply to the page, or None if there is none."""
+    if report is None:
+        return None
+    confusions = [schema.GuessMistake(**confusion._asdict()) for confusion in report.confusions]
+    return schema.GuessQuality(summary=report.summary, confusions=confusions)
 
 
 def _add_review_details(described: schema.Row, result: ReviewResult) -> schema.ListedRow:

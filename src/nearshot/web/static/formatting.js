@@ -1,6 +1,6 @@
 // Formatting of numbers, labels and row numbers as English text.
 
-/** @import { Standing, Value } from "#types" */
+/** @import { Standing, Status, Value } from "#types" */
 
 const NUMBER_FORMAT = new Intl.NumberFormat("en", { maximumSignificantDigits: 15 });
 const MAX_SHOWN_PROBABILITY = 0.99;
@@ -90,7 +90,7 @@ function chooseRoundingStep(labelCount) {
  */
 export function formatStage({ stage, isProved }) {
   if (stage === "finished") return isProved ? "Finished" : "Finished, short of your goal";
-  return stage === "teaching" ? "Teaching" : "Checking";
+  return { teaching: "Teaching", checking: "Checking", searching: "Searching" }[stage];
 }
 
 /**
@@ -137,4 +137,12 @@ export function listLevelPositions(levels) {
     if (!before) return { after, text: `Highest, above “${after}”` };
     return { after, text: `Between “${after}” and “${before}”` };
   });
+}
+
+/**
+ * Return how many rows a search has found: those that are labelled with the sought class.
+ * @param {Status} status
+ */
+export function countFound({ classes, sought }) {
+  return classes.find(({ name }) => name === sought)?.count ?? 0;
 }

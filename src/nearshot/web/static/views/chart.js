@@ -1,4 +1,4 @@
-// The chart of the file's estimated accuracy against the number of labels.
+// The charts of Progress: the estimated accuracy, or the rows found, against the labels so far.
 
 import { formatNumber, formatPercent } from "../formatting.js";
 import { svg } from "./dom.js";
@@ -11,6 +11,19 @@ const MARGIN = { left: 46, right: 16, top: 14, bottom: 46 };
 const MIN_TICK_SPACING = 90;
 /** The y axis reaches at least this far below the goal. */
 const ROOM_BELOW_GOAL = 0.1;
+const ROOM_ABOVE_FOUND = 1.1;
+const MIN_FOUND_AXIS = 5;
+
+/**
+ * How a chart is drawn, apart from its points.
+ * @typedef {object} ChartSettings
+ * @property {number} width In pixels.
+ * @property {string} description What the chart shows, for a screen reader.
+ * @property {string} xTitle
+ * @property {number} xMax
+ * @property {{ min: number, max: number, ticks: number[], format: (value: number) => string }} y
+ * @property {number} [goal] The value at which to draw a line.
+ */
 
 /**
  * Create an SVG chart of the estimated accuracy as labels were added, with a line for the goal.
@@ -19,61 +32,88 @@ const ROOM_BELOW_GOAL = 0.1;
  * @param {number} width In pixels.
  */
 export function createAccuracyChart(points, goal, width) {
+  const { labels, estimate } = points[points.length - 1];
+  const min = chooseMinAccuracy(points, goal);
+  const description =
+    "Estimated accuracy against the number of labels. " +
+    `At ${formatNumber(labels)} labels it is about ${formatPercent(estimate)}.`;
+  const y = { min, max: 1, ticks: listAccuracyTicks(min), format: formatPercent };
+  return createChart(points, { width, description, xTitle: "Labels", xMax: labels, y, goal });
+}
+
+/**
+ * Create an SVG chart of the rows found against the rows read, out of all that there are to read.
+ * @param {CurvePoint[]} points At least one, in order of the number of rows read.
+ * @param {number} rowCount
+ * @param {number} width In pixels.
+ */
+export function createSearchChart(points, rowCount, width) {
+  const { labels: readCount, estimate: foundCount } = points[points.length - 1];
+  const max = Math.max(MIN_FOUND_AXIS, Math.ceil(foundCount * ROOM_ABOVE_FOUND));
+  const description =
+    "Rows found against rows read. " +
+    `${formatNumber(foundCount)} were found among the ${formatNumber(readCount)} read.`;
+  const y = { min: 0, max, ticks: listRoundNumbers(max, 6), format: formatNumber };
+  // Early on, a scale of all the rows would squeeze the whole curve against the axis.
+  const xMax = Math.min(rowCount, 2 * readCount);
+  return createChart(points, { width, description, xTitle: "Rows read", xMax, y });
+}
+
+/**
+ * Create an SVG line chart of `points`, with a dot on the last one and a line at any goal.
+ * @param {CurvePoint[]} points
+ * @param {ChartSettings} settings
+ */
+function createChart(points, { width, description, xTitle, xMax, y: yScale, goal }) {
   const { left, right, top, bottom } = MARGIN;
-  const { labels: labelCount, estimate: latestEstimate } = points[points.length - 1];
-  const minAccuracy = chooseMinAccuracy(points, goal);
+  const latest = points[points.length - 1];
 
   /**
    * Return the x coordinate for a number of labels.
    * @param {number} labels
    */
   function toX(labels) {
-    return left + ((width - left - right) * labels) / labelCount;
+    return left + ((width - left - right) * labels) / xMax;
   }
 
   /**
-   * Return the y coordinate for an accuracy.
-   * @param {number} accuracy
+   * Return the y coordinate for a value.
+   * @param {number} value
    */
-  function toY(accuracy) {
-    return top + ((HEIGHT - top - bottom) * (1 - accuracy)) / (1 - minAccuracy);
+  function toY(value) {
+    return top + ((HEIGHT - top - bottom) * (yScale.max - value)) / (yScale.max - yScale.min);
   }
 
   /**
-   * Create a horizontal line across the chart at an accuracy.
-   * @param {number} accuracy
+   * Create a horizontal line across the chart at a value.
+   * @param {number} value
    * @param {string} cssClass
    */
-  function createRule(accuracy, cssClass) {
-    const y = toY(accuracy);
+  function createRule(value, cssClass) {
+    const y = toY(value);
     return svg("line", { class: cssClass, x1: left, x2: width - right, y1: y, y2: y });
   }
 
-  const yAxis = listAccuracyTicks(minAccuracy).map((accuracy) => [
-    createRule(accuracy, "grid"),
-    svg(
-      "text",
-      { x: left - 8, y: toY(accuracy) + 4, "text-anchor": "end" },
-      formatPercent(accuracy),
-    ),
+  const yAxis = yScale.ticks.map((value) => [
+    createRule(value, "grid"),
+    svg("text", { x: left - 8, y: toY(value) + 4, "text-anchor": "end" }, yScale.format(value)),
   ]);
-  const xAxis = listLabelCountTicks(labelCount, width).map((labels) =>
+  const xAxis = listRoundNumbers(xMax, Math.max(2, width / MIN_TICK_SPACING)).map((labels) =>
     createCentredText(toX(labels), HEIGHT - bottom + 18, formatNumber(labels)),
   );
   const vertices = points.map(({ labels, estimate }) => `${toX(labels)},${toY(estimate)}`);
-  const description =
-    "Estimated accuracy against the number of labels. " +
-    `At ${formatNumber(labelCount)} labels it is about ${formatPercent(latestEstimate)}.`;
   return svg(
     "svg",
     { viewBox: `0 0 ${width} ${HEIGHT}`, role: "img", "aria-label": description },
     yAxis,
     xAxis,
-    createCentredText((left + width) / 2, HEIGHT - 6, "Labels"),
-    createRule(goal, "goal"),
-    svg("text", { class: "goal", x: left + 6, y: toY(goal) + 16 }, "Your goal"),
+    createCentredText((left + width) / 2, HEIGHT - 6, xTitle),
+    goal !== undefined && [
+      createRule(goal, "goal"),
+      svg("text", { class: "goal", x: left + 6, y: toY(goal) + 16 }, "Your goal"),
+    ],
     svg("polyline", { class: "curve", points: vertices.join(" ") }),
-    svg("circle", { cx: toX(labelCount), cy: toY(latestEstimate), r: 4 }),
+    svg("circle", { cx: toX(latest.labels), cy: toY(latest.estimate), r: 4 }),
   );
 }
 
@@ -108,16 +148,15 @@ function listAccuracyTicks(minAccuracy) {
 }
 
 /**
- * List round numbers from 0 up to `labelCount` to mark on the x axis, about as many as fit.
- * @param {number} labelCount
- * @param {number} width The chart's width in pixels.
+ * List round whole numbers from 0 up to `max`, to mark on an axis.
+ * @param {number} max
+ * @param {number} maxIntervals
  */
-function listLabelCountTicks(labelCount, width) {
-  const maxIntervals = Math.max(2, width / MIN_TICK_SPACING);
-  const minStep = Math.max(1, labelCount / maxIntervals);
+function listRoundNumbers(max, maxIntervals) {
+  const minStep = Math.max(1, max / maxIntervals);
   const powerOfTen = 10 ** Math.floor(Math.log10(minStep));
   const multiplier = [1, 2, 5].find((factor) => powerOfTen * factor >= minStep) ?? 10;
   const step = powerOfTen * multiplier;
-  const length = Math.floor(labelCount / step) + 1;
+  const length = Math.floor(max / step) + 1;
   return Array.from({ length }, (_, index) => index * step);
 }

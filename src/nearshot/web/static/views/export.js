@@ -177,7 +177,7 @@ function createFileSummary(status) {
     const percent = Math.floor(100 * encoded);
     return h("p", {}, `The finished file is ready once all the rows are read: ${percent}% so far.`);
   }
-  if (standing.stage === "finished") {
+  if (standing.stage === "finished" || status.sought !== null) {
     return [createGuarantee(status), !standing.isProved && h("p", {}, standing.advice)];
   }
   const text =
@@ -191,14 +191,20 @@ function createFileSummary(status) {
  * Create the list that explains each column which the export adds to the file.
  * @param {Status} status
  */
-function createColumnGuide({ target, entry }) {
+function createColumnGuide({ target, entry, sought }) {
+  const searchColumns = [
+    ["search_rank", "The file's order: your finds, then the unread rows, the likeliest first"],
+    ["was_read", "Whether you read the row. The others have only the model's answer"],
+  ];
   const columns = [
     [target, "Your label, or else the model's answer"],
     ["source", "given or predicted. A blank row gets no answer"],
     entry === "number"
       ? ["lower, upper", "Where the true number lies, nine times in ten"]
       : ["confidence", "The chance that a predicted answer is right"],
-    ["accepted", "Whether your goal is proved with this row unchecked"],
+    ...(sought === null
+      ? [["accepted", "Whether your goal is proved with this row unchecked"]]
+      : searchColumns),
     [
       "prediction, picked",
       "So that nearshot can tell your labels from its own, if the file comes back",

@@ -14,6 +14,7 @@ const SOURCES = [
   ["unaccepted", "Predicted, not accepted"],
   ["suspect", "Probably mislabelled"],
   ["skipped", "Skipped"],
+  ["disputed", "Guess probably wrong"],
 ];
 /** @type {[Filter["order"], string][]} */
 const ORDERS = [
@@ -38,14 +39,15 @@ const CONFIDENCE_RANGES = [
  */
 export function createFilterBar(listing, job) {
   const searchInput = h("input", { type: "search", dir: "auto" });
-  const sourceSelect = h("select", {}, createSelectOptions(SOURCES));
+  const sources = SOURCES.filter(([source]) => source !== "disputed" || job.status.guessColumn);
+  const sourceSelect = h("select", {}, createSelectOptions(sources));
   const classSelect = h("select");
   const confidenceSelect = h("select", {}, createSelectOptions(CONFIDENCE_RANGES));
   const orderSelect = h("select", {}, createSelectOptions(ORDERS));
   searchInput.oninput = () => listing.setFilter({ search: searchInput.value });
   classSelect.oninput = () => listing.setFilter({ label: classSelect.value });
   sourceSelect.oninput = () => {
-    const [source] = SOURCES[sourceSelect.selectedIndex];
+    const [source] = sources[sourceSelect.selectedIndex];
     listing.setFilter({ source });
   };
   orderSelect.oninput = () => {

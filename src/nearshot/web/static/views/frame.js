@@ -1,6 +1,7 @@
 // What surrounds every view: the header, the messages below it, and the footer.
 
 import {
+  countFound,
   describeCorrectness,
   formatCount,
   formatNumber,
@@ -71,6 +72,7 @@ function drawFooter(status) {
     findElement("footer"),
     warnings.length > 0 && h("a.lost", { href: "#progress" }, warnings[0]),
     h("a.advice", { href: "#progress", ...stageAttributes }, formatStage(standing)),
+    status.sought !== null && h("span", {}, `${formatNumber(countFound(status))} found`),
     createForecast(status),
     createEstimate(status),
     unmatched > 0 && h("a.lost", { href: "#progress" }, unmatchedText),
@@ -82,8 +84,11 @@ function drawFooter(status) {
  * Create the text that says about how many labels are left, or null if that is zero or unknown.
  * @param {Status} status
  */
-function createForecast({ standing, predicted }) {
+function createForecast({ standing, predicted, sought }) {
   if (!standing.labelsLeft) return null;
+  if (sought !== null) {
+    return h("span", {}, `${formatCount(standing.labelsLeft, "row")} left, if no more are found`);
+  }
   const forecast = roundForecast(standing.labelsLeft, predicted);
   return h("span", {}, `About ${formatCount(forecast, "label")} left`);
 }

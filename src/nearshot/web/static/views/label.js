@@ -168,6 +168,7 @@ function describeCard(card) {
   if (card.value !== null) return ["Labelled ", h("bdi", {}, formatValue(card.value))];
   if (card.action === "skip") return "Skipped";
   if (card.picked === "at random" && !card.guess) return "Random check, with no guess";
+  if (card.picked === "to find") return "Is this one that you are looking for?";
   if (card.picked === "to mend") return "One of the least sure answers";
   return card.guess ? "Picked to learn from" : "Picked for variety";
 }

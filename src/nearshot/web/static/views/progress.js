@@ -1,18 +1,16 @@
 // The Progress view: where the job stands, what is left, and what other goals would cost.
 
 import {
-  describeCorrectness,
   formatCount,
   formatGoal,
   formatNumber,
-  formatProbability,
   formatStage,
   formatValue,
   roundForecast,
 } from "../formatting.js";
 import { GoalSettings } from "../state/goal_settings.js";
 import { LiveResource } from "../state/live_resource.js";
-import { createAccuracyChart } from "./chart.js";
+import { createAccuracyChart, createSearchChart } from "./chart.js";
 import {
   createButton,
   createField,
@@ -22,6 +20,7 @@ import {
   updateChildren,
 } from "./dom.js";
 import { createGuarantee, createWarnings } from "./guarantee.js";
+import { createKeyFigures } from "./key_figures.js";
 
 /** @import { GoalCost, ProgressReport, Status } from "#types" */
 /** @import { Job } from "../state/job.js" */
@@ -31,6 +30,13 @@ const STAGES = [
   ["checking", "Check"],
   ["finished", "Finished"],
 ];
+const SEARCH_STAGES = [
+  ["searching", "Read"],
+  ["finished", "Stop"],
+];
+const SEARCH_CHART_CAPTION =
+  "The curve flattens as the finds run out. A flat end alone proves little, so the job goes by " +
+  "how many rows are still unread too.";
 const CHART_CAPTION =
   "This is the model's own estimate for the whole file, with your labels counted as right. " +
   "It is no promise: only the check on random rows proves anything.";
@@ -51,7 +57,9 @@ export function mountProgressView(view, job, signal) {
   const liveProgress = new LiveResource(job, () => job.api.fetchProgress(), signal);
   const settings = new GoalSettings(job);
   const summary = h("div.stack");
-  const goalChoice = h("div.goals", { role: "group", "aria-label": "Accuracy that you need" });
+  const isSearch = job.status.sought !== null;
+  const goalName = isSearch ? "Recall that you need" : "Accuracy that you need";
+  const goalChoice = h("div.goals", { role: "group", "aria-label": goalName });
   const plot = h("div.plot");
   const details = h("div.stack");
 
@@ -60,14 +68,15 @@ export function mountProgressView(view, job, signal) {
     const { data: progress } = liveProgress;
     const { status } = job;
     if (!progress) return;
-    updateChildren(summary, createStageCard(status), createKeyFigures(status, progress));
+    updateChildren(
+      summary,
+      createStageCard(status),
+      createKeyFigures(status, progress),
+      createGuessSection(progress),
+    );
     const goalButtons = progress.costs.map((cost) => createGoalButton(cost, status, settings));
     updateChildren(goalChoice, goalButtons);
-    const chart =
-      progress.curve.length > 1
-        ? createAccuracyChart(progress.curve, status.goal, plot.clientWidth)
-        : h("p.quiet.unplotted", {}, "The curve starts after about ten labels in this page.");
-    updateChildren(plot, chart);
+    updateChildren(plot, createPlot(status, progress, plot.clientWidth));
     updateChildren(details, createUnmatchedSection(status, progress), createFileNotes(status));
   }
 
@@ -75,20 +84,67 @@ export function mountProgressView(view, job, signal) {
   const goalHeading = h(
     "div.heading",
     {},
-    h("h2", {}, "Your goal, and the labels that are left for each"),
+    h(
+      "h2",
+      {},
+      isSearch
+        ? "The share to find, and the rows left for each if no more are found"
+        : "Your goal, and the labels that are left for each",
+    ),
     entry === "number" && createToleranceField(job, settings, signal),
   );
-  const chartCaption = h("p.quiet", {}, CHART_CAPTION + CAPTION_END_BY_ENTRY[entry]);
-  setChildren(
-    view,
-    h("h1.unseen", {}, "Progress"),
-    summary,
-    h("section.card", {}, goalHeading, goalChoice),
-    h("section.card", {}, h("h2", {}, "Estimated accuracy as you label"), plot, chartCaption),
-    details,
-  );
+  const chartTitle = isSearch ? "Rows found as you read" : "Estimated accuracy as you label";
+  const caption = isSearch ? SEARCH_CHART_CAPTION : CHART_CAPTION + CAPTION_END_BY_ENTRY[entry];
+  const goalCard = h("section.card", {}, goalHeading, goalChoice);
+  const chartCard = h("section.card", {}, h("h2", {}, chartTitle), plot, h("p.quiet", {}, caption));
+  const cards = isSearch ? [chartCard, goalCard] : [goalCard, chartCard];
+  setChildren(view, h("h1.unseen", {}, "Progress"), summary, cards, details);
   addEventListener("resize", draw, { signal });
   liveProgress.subscribe(draw, signal);
+}
+
+/**
+ * Create the chart of the job so far, or a line that says when it will start.
+ * @param {Status} status
+ * @param {ProgressReport} progress
+ * @param {number} width In pixels.
+ */
+function createPlot({ sought, goal, rows }, { curve, blank }, width) {
+  if (curve.length < 2) {
+    const start = sought === null ? "after about ten labels in this page" : "with the first row";
+    return h("p.quiet.unplotted", {}, `The curve starts ${start}.`);
+  }
+  return sought === null
+    ? createAccuracyChart(curve, goal, width)
+    : createSearchChart(curve, rows - blank, width);
+}
+
+/**
+ * Create the section on how good another model's guesses are, or null if there are none.
+ * @param {ProgressReport} progress
+ */
+function createGuessSection({ guesses }) {
+  if (guesses === null) return null;
+  const header = ["The guess", "Your label, or our answer", "Rows"];
+  const rows = guesses.confusions.map(({ guess, label, rows: count }) =>
+    h(
+      "tr",
+      {},
+      [guess, label, formatNumber(count)].map((text) => h("td", {}, h("bdi", {}, text))),
+    ),
+  );
+  const headerRow = h(
+    "tr",
+    {},
+    header.map((text) => h("th", { scope: "col" }, text)),
+  );
+  return h(
+    "section.card",
+    {},
+    h("h2", {}, "How good the guesses are"),
+    h("p", {}, guesses.summary),
+    rows.length > 0 && h("table.confusions", {}, h("thead", {}, headerRow), h("tbody", {}, rows)),
+  );
 }
 
 /**
@@ -114,6 +170,7 @@ function createGoalButton(cost, status, settings) {
 function describeCost({ goal, labels }, status) {
   if (labels === null) return "not known yet";
   if (labels === 0) return goal === status.goal && !status.standing.isProved ? "stopped" : "proved";
+  if (status.sought !== null) return formatCount(labels, "row");
   return `≈ ${formatCount(roundForecast(labels, status.predicted), "label")}`;
 }
 
@@ -162,94 +219,21 @@ function createToleranceField(job, settings, signal) {
 function createStageCard(status) {
   const { standing } = status;
   const isFinished = standing.stage === "finished";
-  const stageItems = STAGES.map(([stage, name]) =>
+  const isSearch = status.sought !== null;
+  const stageItems = (isSearch ? SEARCH_STAGES : STAGES).map(([stage, name]) =>
     h("li", { "aria-current": stage === standing.stage ? "step" : "false" }, name),
   );
   const content = h(
     "div.stack",
     {},
     h("ol.stages", {}, stageItems),
-    isFinished ? createGuarantee(status) : createWarnings(status),
+    isFinished || isSearch ? createGuarantee(status) : createWarnings(status),
     h("p", {}, h("strong", {}, `${formatStage(standing)}. `), standing.advice),
   );
   const nextLink = isFinished
     ? h("a.button.primary", { href: "#export" }, "Export the file")
-    : h("a.button.primary", { href: "#label" }, "Label more rows");
+    : h("a.button.primary", { href: "#label" }, isSearch ? "Read more rows" : "Label more rows");
   return h("section.card.verdict", { "data-proved": String(standing.isProved) }, content, nextLink);
-}
-
-/**
- * Create the row of three cards: the labels so far, the labels left, and the estimated accuracy.
- * @param {Status} status
- * @param {ProgressReport} progress
- */
-function createKeyFigures(status, progress) {
-  return h(
-    "dl.figures",
-    {},
-    createLabelCountFigure(status, progress),
-    createLabelsLeftFigure(status),
-    createAccuracyFigure(status),
-  );
-}
-
-/**
- * Create the card that counts the labels so far, and mentions the skipped and the blank rows.
- * @param {Status} status
- * @param {ProgressReport} progress
- */
-function createLabelCountFigure({ labelled }, { skipped, blank }) {
-  let caption = "None skipped";
-  if (skipped > 0) caption = `${formatNumber(skipped)} skipped, which the promise counts as wrong`;
-  if (blank > 0) caption += `; ${formatCount(blank, "blank row")} left out`;
-  return createFigure("Labels so far", formatNumber(labelled), caption);
-}
-
-/**
- * Create the card that forecasts how many more labels the goal needs.
- * @param {Status} status
- */
-function createLabelsLeftFigure({ standing, predicted, goal }) {
-  const title = "Labels left";
-  const { labelsLeft } = standing;
-  if (labelsLeft === null) return createUnknownFigure(title);
-  const forecast = formatNumber(roundForecast(labelsLeft, predicted));
-  const captionStart = labelsLeft === 0 ? "No more rows are offered for" : "A forecast, for";
-  return createFigure(title, forecast, `${captionStart} a goal of ${formatGoal(goal)}`);
-}
-
-/**
- * Create the card with the estimated accuracy of the whole file, and of its predicted rows alone.
- * @param {Status} status
- */
-function createAccuracyFigure({ standing, tolerance }) {
-  const title = "Estimated accuracy";
-  const { estimate, predictedEstimate } = standing;
-  if (estimate === null) return createUnknownFigure(title);
-  let caption = `The share of the file that is ${describeCorrectness(tolerance)}`;
-  if (predictedEstimate !== null) {
-    caption += `. For the predicted rows alone, ${formatProbability(predictedEstimate)}`;
-  }
-  return createFigure(title, estimate === 1 ? "100%" : formatProbability(estimate), caption);
-}
-
-/**
- * Create the card for a figure that cannot be estimated yet.
- * @param {string} title
- */
-function createUnknownFigure(title) {
-  return createFigure(title, "–", "It is too early to say");
-}
-
-/**
- * Create a card that shows one figure in large type, with a title above and a caption below.
- * @param {string} title
- * @param {string} figure
- * @param {string} caption
- */
-function createFigure(title, figure, caption) {
-  const body = h("dd", {}, h("strong", {}, figure), h("span.quiet", {}, caption));
-  return h("div.card", {}, h("dt", {}, title), body);
 }
 
 /**
