@@ -40,14 +40,14 @@ check: $(READY) node_modules/.ready build/api.d.ts
 	npx prettier --check $(PAGE) tests/page
 	npx tsc
 
-benchmarks: $(READY) .venv-setfit/.ready
+benchmarks: $(READY) .venv-setfit/.ready .venv-asreview/.ready
 	$(INSTALL) ".[benchmarks]"
 	$(BIN)/python -m benchmarks --data $(DATA) $(ARGS)
 
-# SetFit needs other versions of transformers than nearshot's.
-.venv-setfit/.ready: benchmarks/setfit.txt
-	$(PYTHON) -m venv .venv-setfit
-	.venv-setfit/bin/python -m pip install --quiet --requirement $<
+# These peers need other versions of some libraries than nearshot's.
+.venv-%/.ready: benchmarks/%.txt
+	$(PYTHON) -m venv .venv-$*
+	.venv-$*/bin/python -m pip install --quiet --requirement $<
 	touch $@
 
 # The scripts are checked against the types of the server's own models.
