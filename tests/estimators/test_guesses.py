@@ -13,9 +13,10 @@ import nearshot as package
 from nearshot import InContextClassifier, Labelling, NearshotError, NearshotNotice
 from nearshot.data.guess_matching import GuessMatcher
 from nearshot.evaluation.guess_report import report_on_labelled_rows
+from nearshot.labelling.guess_accuracy import report_guesses
 from nearshot.targets.classes import CLASSES
 
-from servers import command
+from servers import command, job_for
 from support import drawing
 
 NAMES = np.array(["bug", "feature request", "question"], dtype=object)
@@ -46,6 +47,11 @@ def tickets(n, seed, right=0.85):
         ("billing or card arrival", None),
         ("irrelevant", None),
         ("C", None),
+        ("A-", None),
+        ("hypotension", None),
+        ("bill", "billing"),
+        ("No, it is not.", "no"),
+        ("no idea", None),
         ("", None),
     ],
 )
@@ -60,6 +66,9 @@ def test_a_guess_is_read_as_the_one_class_that_it_names(guess, expected):
         "relevant",
         "C#",
         "C++",
+        "A+",
+        "hypertension",
+        "no",
     ]
     indices = GuessMatcher(classes, separators="").match(guess).indices
     assert [classes[index] for index in indices] == ([expected] if expected else [])
@@ -158,6 +167,49 @@ def test_the_report_learns_codes_but_does_not_credit_an_answer_that_names_no_cla
     coded = report(*"1111102221")
     assert coded.meanings == {"1": "a", "2": "b", "0": ""}
     assert coded.accuracy == pytest.approx(0.8)
+    assert report(*["a"] * 6, *["spam"] * 4).accuracy == pytest.approx(0.6)
+    assert report(*["timeout"] * 10).accuracy == report(*["error"] * 6, *"????").accuracy == 0
+
+    truth = np.array(["yes"] * 6 + ["no"] * 4, dtype=object)
+    assert report(*["false"] * 7, *["true"] * 3).accuracy == pytest.approx(0.1)
+
+
+def test_guesses_of_several_labels_may_be_lists_and_may_say_none():
+    sets = [["a"], ["a", "b"], [], ["b"], []]
+    guesses = [["a"], {"B", "a"}, [], None, "none"]
+    job = Labelling(np.eye(5), ["a", "b"], task="multilabel", guesses=guesses)
+    job.label(range(5), sets)
+    assert (job.guess_report().accuracy, job.guess_report().n_blank) == (1, 1)
+
+
+def test_a_guess_of_a_merged_class_or_of_any_other_in_a_search_is_still_right():
+    X, y = tickets(60, 0, right=1)
+    X.assign(label=y).to_csv("rows.csv", index=False)
+    with job_for("rows.csv", guesses="rule") as job:
+        job.class_editor.remove("question", into="bug")
+        assert report_guesses(job).accuracy == 1
+    search = Labelling(X, find="bug", guesses="rule")
+    search.label(range(60), np.where(y == "bug", "bug", "other"))
+    assert search.guess_report().accuracy == 1
+
+
+def test_a_guess_of_a_class_with_no_example_is_warned_of():
+    X, y = tickets(90, 0, right=1)
+    model = InContextClassifier(guesses="rule").fit(X[y != "bug"], y[y != "bug"])
+    with pytest.warns(NearshotNotice, match="name no class, and so are not used: 'bug'"):
+        model.predict(X)
+
+
+def test_guesses_called_prediction_are_found_again_and_picked_rows_give_no_interval(nearshot):
+    X, y = tickets(120, 0)
+    rows = X.rename(columns={"rule": "prediction"}).assign(kind=np.where(X.index < 60, y, None))
+    rows.assign(picked=np.where(X.index < 60, "to learn", None)).to_csv("rows.csv", index=False)
+    options = ["--target", "kind", "--guesses", "prediction"]
+    nearshot("predict", "rows.csv", "--fill", *options, "-o", "filled.csv")
+    for name in ("rows.csv", "filled.csv"):
+        guesses = json.loads(nearshot("evaluate", name, *options, "--json").out)["guesses"]
+        assert guesses["accuracy"] == pytest.approx(np.mean((X.rule == y)[:60]))
+        assert guesses["interval"] is None
 
 
 def test_evaluate_judges_the_guesses_by_the_labels_and_not_the_other_way(nearshot):

@@ -79,7 +79,11 @@ def as_table_with_guesses(X: Any, guesses: Any, like: Table | None = None) -> Ta
         return as_table(X, like)
     if not isinstance(guesses, str):
         table = as_table(X, like)
-        cells = as_vector(guesses, len(table), "guesses").tolist()
+        cells = guesses.to_list() if hasattr(guesses, "to_list") else materialise(guesses)
+        if not isinstance(cells, list | np.ndarray) or len(cells) != len(table):
+            raise InputError(
+                f"guesses must have an entry for each of the {len(table):,} rows of X."
+            )
         return table.with_guesses(column_from_cells("guesses", list(map(_flatten_guess, cells))))
     if like is not None and like.form == "named":  # So that the column is read with the others.
         like = replace(like, cells=like.frame.with_columns(pl.lit(None).alias(guesses)))
@@ -93,8 +97,10 @@ def as_table_with_guesses(X: Any, guesses: Any, like: Table | None = None) -> Ta
 
 
 def _flatten_guess(guess: Any) -> Any:
-    """Return a guess of several labels, in a set, a tuple or an array, as a list."""
-    return list(guess) if isinstance(guess, set | frozenset | tuple | np.ndarray) else guess
+    """Return a guess of several labels as text, with "|" between them, and any other as it is."""
+    if not isinstance(guess, list | set | frozenset | tuple | np.ndarray):
+        return guess
+    return "|".join(sorted(map(str, guess))) or "[]"
 
 
 def as_vector(y: Any, n_rows: int, name: str) -> NDArray[Any]:

@@ -1,7 +1,7 @@
 """How accurate a column of another model's guesses is, and which classes it confuses."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,7 +17,13 @@ from nearshot.wording import format_count, format_list, quote
 
 _MAX_CONFUSIONS = 10
 _MAX_LISTED = 3
-_MIN_ROWS_TO_LEARN_MEANING = 2
+_MIN_ROWS_TO_LEARN_CODE = 2
+_MAX_CODES = 1000
+_MAX_NAMED_SHARE_AMONG_CODES = 0.02
+"""A column of codes may have this share of guesses that happen to be spelled like a class."""
+_NON_ANSWERS = frozenset(
+    ["", "?", "-", "n/a", "na", "nan", "null", "none", "unknown", "unsure", "unclear", "error"]
+)
 
 Memberships = NDArray[np.bool_]
 """Which classes each of some rows has: (rows, classes)."""
@@ -64,10 +70,9 @@ class GuessReport:
 class ReadGuesses:
     """Some rows' guesses, each read as the classes that it names.
 
-    `guesses` has a cell for each row, and `notation` says how labels hold the `classes`. `values`
-    are the labels, or the best predictions, of the rows at the positions `rows`. A guess that is
-    spelled like no class, such as a code, is read as the class that most of its rows have, unless
-    another guess names that class. So "unsure" does not pass for the commonest class.
+    `guesses` has a cell for each row, and `notation` says how labels hold the `classes`. `aliases`
+    gives the class for each further name, such as that of a class which was merged away. A guess
+    that names no class counts as the class `fallback`, if there is one.
     """
 
     def __init__(
@@ -75,54 +80,67 @@ class ReadGuesses:
         guesses: pl.Series,
         notation: Notation,
         classes: Sequence[object],
-        rows: Array,
-        values: Array,
+        aliases: Mapping[str, str],
+        fallback: str | None = None,
     ) -> None:
         self.column = guesses.name
         self._notation = notation
         self._classes = classes
         self._names = tuple(map(format_cell, classes))
+        self._has_learned_codes = False
         cells = format_cells(guesses)
         index_by_answer = {answer: i for i, answer in enumerate(dict.fromkeys(cells))}
         self._answers = list(index_by_answer)
         self._answer_of_row = np.array([index_by_answer[cell] for cell in cells], dtype=int)
         self.has_guess = np.array([bool(cell.strip()) for cell in cells], dtype=bool)
 
-        matcher = find_matcher(self._names, notation.guess_separators)
+        class_by_name = dict(aliases) | {name: name for name in self._names}
+        columns = [self._names.index(name) for name in class_by_name.values()]
+        matcher = find_matcher(tuple(class_by_name), notation.guess_separators)
         self._named = np.zeros((len(self._answers), len(classes)), dtype=bool)
+        """Which classes each distinct answer names."""
         self._is_spelled = np.zeros(len(self._answers), dtype=bool)
-        """Whether each distinct answer is blank, or surely names its classes."""
+        """Whether each distinct answer is blank, or surely names those."""
         for index, answer in enumerate(self._answers):
             match = matcher.match(answer)
-            self._named[index, list(match.indices)] = True
+            self._named[index, [columns[i] for i in match.indices]] = True
             self._is_spelled[index] = match.is_certain
-        self._learn_meanings(rows, notation.memberships(values, classes))
+        if fallback is not None and self._named.any():
+            names_none = ~(self._is_spelled | self._named.any(axis=1))
+            self._named[names_none, self._names.index(fallback)] = True
 
-    def _learn_meanings(self, rows: Array, truth: Memberships) -> None:
-        """Read each answer that is spelled like no class as the one that most of its rows have."""
-        folded_answers, folded_of_answer = np.unique(
-            [fold_guess(answer) for answer in self._answers], return_inverse=True
+    def learn_codes(self, rows: Array, values: Array) -> None:
+        """If the guesses are all codes, or in another language, pair each with a class.
+
+        `values` are the labels, or the best predictions, of these `rows`. The answer and the class
+        that share the most rows are paired first. Nothing is learned if the guesses name classes,
+        since an answer such as "unsure" would then be credited with one.
+        """
+        names_class = self._named[self._answer_of_row[self.has_guess]].any(axis=1)
+        codes = sorted({fold_guess(answer) for answer in self._answers} - _NON_ANSWERS)
+        if not 1 < len(codes) <= _MAX_CODES or names_class.mean() > _MAX_NAMED_SHARE_AMONG_CODES:
+            return
+        is_code = np.array(list(map(fold_guess, self._answers)))[:, None] == np.array(codes)
+        n_by_answer = np.zeros(self._named.shape)
+        np.add.at(
+            n_by_answer,
+            self._answer_of_row[rows],
+            self._notation.memberships(values, self._classes),
         )
-        is_in_doubt = ~self._is_spelled[self._answer_of_row[rows]]
-        folded_of_row = folded_of_answer[self._answer_of_row[rows[is_in_doubt]]]
-        n_rows = np.bincount(folded_of_row, minlength=len(folded_answers))
-        is_taken = self._named[self._is_spelled].any(axis=0)
-        for folded in np.argsort(-n_rows, kind="stable").tolist():
-            if n_rows[folded] < _MIN_ROWS_TO_LEARN_MEANING or is_taken.all():
-                return
-            counts = truth[is_in_doubt][folded_of_row == folded].sum(axis=0)
-            is_this = folded_of_answer == folded
-            is_likely = ~is_taken & (counts >= max(_MIN_ROWS_TO_LEARN_MEANING, counts.max() / 2))
-            resembled = self._named[is_this].any(axis=0)
-            if is_likely.any() and not (resembled & (counts >= counts.max() / 2)).any():
-                self._named[is_this] = np.arange(len(counts)) == (counts * is_likely).argmax()
-            is_taken |= self._named[is_this].any(axis=0)
+        n_shared = is_code.T @ n_by_answer
+        while n_shared.max(initial=0) >= _MIN_ROWS_TO_LEARN_CODE:
+            code, column = np.unravel_index(n_shared.argmax(), n_shared.shape)
+            self._named[is_code[:, code]] = np.arange(len(self._names)) == column
+            n_shared[code] = n_shared[:, column] = 0
+            self._has_learned_codes = True
 
     def are_right(self, rows: Array, values: Array) -> NDArray[np.bool_]:
         """Return whether each of these `rows` has a guess, which names exactly its `values`."""
         truth = self._notation.memberships(values, self._classes)
-        named = self._named[self._answer_of_row[rows]]
-        return np.asarray((named == truth).all(axis=1) & named.any(axis=1))
+        answers = self._answer_of_row[rows]
+        named = self._named[answers]
+        is_understood = self.has_guess[rows] & (self._is_spelled[answers] | named.any(axis=1))
+        return np.asarray(is_understood & (named == truth).all(axis=1))
 
     def build_report(
         self,
@@ -132,11 +150,13 @@ class ReadGuesses:
         interval: tuple[float, float] | None,
         *,
         level: float,
+        caveat: str,
         n_blank: int,
     ) -> GuessReport:
         """Return the report for an `accuracy` and its `interval` at this `level`.
 
-        The mistakes are counted against the `values` of these `rows`.
+        The mistakes are counted against the `values` of these `rows`. `caveat` says why there is
+        no interval, if there is none.
         """
         confusions = self._count_confusions(rows, values)
         meanings = {
@@ -145,6 +165,10 @@ class ReadGuesses:
             if not self._is_spelled[index]
         }
         sentences = [self._describe_accuracy(accuracy, interval, level)]
+        if accuracy is not None and interval is None:
+            sentences.append(caveat)
+        if accuracy is not None and self._has_learned_codes:
+            sentences.append("None is spelled like a class, so each is taken for its best fit.")
         if n_blank:
             sentences.append(f"That leaves out {format_count(n_blank, 'row')} with no guess.")
         if confusions:
@@ -164,10 +188,7 @@ class ReadGuesses:
         if accuracy is None:
             return f"{subject} cannot be judged yet."
         if interval is None:
-            return (
-                f"{subject} look about {accuracy:.0%} right, going by the model. That is rough "
-                "until random rows have been checked."
-            )
+            return f"{subject} look about {accuracy:.0%} right."
         lower, upper = interval
         if lower == upper:
             return f"{subject} are {accuracy:.1%} right."
@@ -208,16 +229,25 @@ def _describe_meanings(meanings: dict[str, str]) -> list[str]:
 
 
 def report_on_labelled_rows(
-    guesses: pl.Series, notation: Notation, known_classes: Sequence[object], truth: Array
+    guesses: pl.Series,
+    notation: Notation,
+    known_classes: Sequence[object],
+    truth: Array,
+    *,
+    is_random: bool = True,
 ) -> GuessReport:
-    """Judge the `guesses` of a random sample of rows against their labels, with a 95% interval."""
+    """Judge some rows' `guesses` by their labels, with a 95% interval if the rows are random."""
     rows = np.arange(len(truth))
     classes = sorted({*known_classes, *notation.labels_in(truth)}, key=format_cell)
-    read = ReadGuesses(guesses, notation, classes, rows, truth)
+    read = ReadGuesses(guesses, notation, classes, aliases={})
+    read.learn_codes(rows, truth)
     hits = read.are_right(rows, truth)[read.has_guess]
     accuracy = interval = None
     if len(hits):
         accuracy, lower, upper = score_proportion(hits)
-        interval = (lower, upper)
+        interval = (lower, upper) if is_random else None
+    caveat = "But the labelled rows were not picked at random, so that says little of the others."
     n_blank = len(rows) - len(hits)
-    return read.build_report(rows, truth, accuracy, interval, level=0.95, n_blank=n_blank)
+    return read.build_report(
+        rows, truth, accuracy, interval, level=0.95, caveat=caveat, n_blank=n_blank
+    )

@@ -12,6 +12,7 @@ from nearshot.evaluation.cross_validation import (
     cross_validate,
     predict_held_out,
 )
+from nearshot.model.blanks import blank_rows_for_model
 from nearshot.model.model import Model
 from nearshot.model.prediction import to_numpy
 from nearshot.notices import collect_notices
@@ -51,6 +52,8 @@ def list_suspects(model: Model) -> pl.DataFrame:
                 held_out = cross_validate(model, _N_FOLDS, baselines=False)
         order, suggested = find_suspects(held_out)
         rows = held_out.positions[order]
+        has_content = ~blank_rows_for_model(model, model.training_set.table)[rows]
+        rows, suggested = rows[has_content], suggested[has_content]
     notation = model.options.kind.notation
     # All the labels are converted together, so that an empty column has their type too.
     values = pl.Series(notation.to_json(np.concatenate([labels, suggested])), strict=False)

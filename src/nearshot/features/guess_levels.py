@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearshot.core.specs import Settings
-from nearshot.data.guess_matching import find_matcher, fold_guess
+from nearshot.data.guess_matching import GuessMatch, find_matcher, fold_guess
 
 _MAX_OTHER_ANSWERS = 500
 
@@ -37,6 +37,16 @@ class GuessLevels(Settings):
     def width(self) -> int:
         """Return the number of features."""
         return len(self.classes) + len(self.others)
+
+    def find_unknown(self, guesses: Sequence[str]) -> list[str]:
+        """Return, sorted, those of the `guesses` that say something, but set no feature."""
+        matcher = find_matcher(self.classes, self.separators)
+        return sorted(
+            guess
+            for guess in guesses
+            if matcher.match(guess) == GuessMatch(is_certain=False)
+            and fold_guess(guess) not in self.others
+        )
 
     def read(self, guesses: Sequence[str]) -> NDArray[np.float64]:
         """Return the indicators of some guesses: (rows, `width`). An unknown guess sets none."""

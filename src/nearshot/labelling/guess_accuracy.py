@@ -5,9 +5,11 @@ import numpy as np
 from nearshot.evaluation.guess_report import GuessReport, ReadGuesses
 from nearshot.labelling.finished import FinishedRows
 from nearshot.labelling.job import Job
+from nearshot.labelling.searches import OTHER_CLASS
 from nearshot.targets.notation import Array
 
 _INTERVAL_LEVEL = 0.9
+_CAVEAT = "That goes by our own model, and is rough until random rows have been checked."
 _MIN_LABELS = 20
 """With fewer labels, the model mostly repeats the guesses, and so cannot judge them."""
 
@@ -24,8 +26,16 @@ def read_job_guesses(job: Job) -> tuple[ReadGuesses, Array, Array] | None:
     finished = FinishedRows.from_job(job)
     rows = np.flatnonzero((finished.is_given | finished.is_predicted) & ~job.pool.is_blank)
     values = finished.values[finished.value_indices[rows]]
-    notation = job.store.kind.notation
-    return ReadGuesses(guesses, notation, list(job.store.classes), rows, values), rows, values
+    store = job.store
+    renames = store.settings["renames"]
+    aliases = {old: new for old, new in renames.items() if new in store.classes}
+    other_classes = [name for name in store.classes if name != job.goal.sought]
+    # A search lumps together all that the guesses tell apart, but for the class that it is after.
+    is_lumped = job.goal.sought is not None and other_classes == [OTHER_CLASS]
+    fallback = OTHER_CLASS if is_lumped else None
+    read = ReadGuesses(guesses, store.kind.notation, list(store.classes), aliases, fallback)
+    read.learn_codes(rows, values)
+    return read, rows, values
 
 
 def report_guesses(job: Job) -> GuessReport | None:
@@ -63,5 +73,5 @@ def report_guesses(job: Job) -> GuessReport | None:
         rows, values = rows[:0], values[:0]
     n_blank = status.n_rows - n_guesses
     return read.build_report(
-        rows, values, accuracy, interval, level=_INTERVAL_LEVEL, n_blank=n_blank
+        rows, values, accuracy, interval, level=_INTERVAL_LEVEL, caveat=_CAVEAT, n_blank=n_blank
     )

@@ -96,12 +96,14 @@ class Options:
             raise InputError("guesses must be the name of a column of X.")
         if not self.kind.supports("classes"):
             raise InputError(
-                Option("guesses"),
+                Option("guesses", python_text="guesses"),
                 f" cannot go with {self.kind.task}. Leave it out, and a column of guessed numbers "
                 "is used like any other.",
             )
         if not self.recipe.reads_guesses:
-            raise InputError(Option("guesses"), " needs the default learner.")
+            raise InputError(
+                Option("guesses", python_text="guesses"), " needs the default learner."
+            )
 
     def _check_link(self) -> None:
         """Raise an `InputError` if `link` is unknown, or the kind of target cannot have one.

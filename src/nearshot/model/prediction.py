@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from nearshot.core.cores import count_parallel_pieces, one_thread, parallel_map
+from nearshot.data.cells import format_cells
 from nearshot.data.matching import align_columns
 from nearshot.data.table import Table
 from nearshot.encoders.embedder import VectorsByEncoder
@@ -41,6 +42,17 @@ class BlankRows(Notice):
     says = (
         "{source:prefix}no {content} in {rows:#row}. Such a row stays empty in a filled file, and "
         "counts in no share. Elsewhere its answer is only what is usual among the examples."
+    )
+
+
+class UnknownGuesses(Notice):
+    """Some queries' guesses name no class, and no example has them."""
+
+    source: str
+    guesses: list[str]
+    says = (
+        "{source:prefix}these guesses name no class, and so are not used: {guesses:list}. If one "
+        "is a class, label some rows with it."
     )
 
 
@@ -384,9 +396,19 @@ def predict_in_strips(
         n_strips = count_parallel_pieces(len(batch), _ROWS_PER_STRIP, operations)
         strip_results = parallel_map(question, prediction.split(n_strips), operations)
         results += collect_with_progress("Answering", strip_results, n_strips)
+    _report_unknown_guesses(model, table)
     if n_blank:
         notify(BlankRows(table.source, n_blank, "image" if table.form == "images" else "text"))
     return results
+
+
+def _report_unknown_guesses(model: Model, table: Table) -> None:
+    """Give notice of the guesses in `table` that mean nothing to a model which goes by guesses."""
+    levels = model.featurizer.guesses
+    if levels and table.guesses is not None:
+        unknown = levels.find_unknown(format_cells(table.guesses.unique()))
+        if unknown:
+            notify(UnknownGuesses(table.source, unknown))
 
 
 def to_numpy(tensor: Tensor) -> NDArray[Any]:

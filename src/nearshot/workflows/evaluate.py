@@ -193,6 +193,7 @@ class Evaluation:
             model_coder.notation,
             model_coder.labels.tolist(),
             scored.truth,
+            is_random=not self._has_too_few_random_rows,
         )
 
     @property
@@ -321,10 +322,11 @@ class Evaluation:
             fraction: self._select_scored(self._predict_held_out(fraction))
             for fraction in fractions
         }
+        guess_summary = f" {self.guess_report.summary}" if self.guess_report else ""
         study = EvaluationReport(
             title,
             self.verdict,
-            self.method_description,
+            self.method_description + guess_summary,
             self._scored_predictions,
             learning_curve,
             cross_validated,
