@@ -9,9 +9,9 @@ import pandas as pd
 
 from benchmarks.common import markdown, on_each_core
 from benchmarks.finding import RECALL, choose_start, search
-from nearshot.labelling.proof.recall_test import Draw, RecallTest, count_allowed_misses
+from nearshot.labelling.proof.recall_test import Draws, RecallTest, count_allowed_misses
 
-_SIMULATED = ((300, 15), (400, 79), (2000, 39), (2000, 199), (20_000, 19), (20_000, 599))
+_SIMULATED = ((300, 15), (400, 79), (2000, 39), (2000, 199), (20_000, 19), (10_000, 299))
 """Numbers of rows, and of relevant ones. Just under a multiple of 20 is the hardest case."""
 _N_SIMULATIONS = 1000
 _PUBLISHED_LEVEL = 0.1
@@ -32,10 +32,10 @@ def _simulate(job: tuple[int, int]) -> list[dict[str, Any]]:
     for _ in range(_N_SIMULATIONS):
         hits = rng.permutation(n_rows) < n_relevant
         finds = np.flatnonzero(hits)
-        draws = [Draw(n_rows - index, hit) for index, hit in enumerate(hits.tolist())]
+        n_unread = np.arange(n_rows, 0, -1)
         record = {"rows": n_rows, "relevant": n_relevant, "published": 0, "stop": 0, "any": 0}
         for n_found, n_read in enumerate(finds.tolist()):
-            test = RecallTest.from_draws(draws[:n_read], n_rows - n_read)
+            test = RecallTest.from_draws(Draws(n_unread[:n_read], hits[:n_read]), n_rows - n_read)
             allowed = count_allowed_misses(n_found, RECALL)
             n_missed = n_relevant - n_found
             if n_missed > allowed:

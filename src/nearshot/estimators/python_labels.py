@@ -121,8 +121,24 @@ class PythonLabels:
         known = {fold_loosely(name) for name in store.classes}
         new_classes = [label for spelling, label in by_spelling.items() if spelling not in known]
         self._check_new_classes(new_classes)
+        self._check_like_sought_class(new_classes)
         for label in reversed(new_classes):
             self.add_class(label)
+
+    def _check_like_sought_class(self, new_classes: list[Any]) -> None:
+        """Refuse a new class of another type than the one that a search is for.
+
+        True as the answer to "is this billing?" would otherwise count as a miss.
+        """
+        name = self._job.goal.sought
+        sought = self._job.store.settings.get("python_classes", {}).get(name, name)
+        for label in new_classes:
+            is_other_type = any(isinstance(label, t) != isinstance(sought, t) for t in (str, bool))
+            if name is not None and is_other_type:
+                raise InputError(
+                    f"This job finds the class {sought!r}, and {label!r} is not a class like it. "
+                    f"Label each find {sought!r}."
+                )
 
     def _check_new_classes(self, labels: list[Any]) -> None:
         """Raise `InputError` unless all these labels may be added to the labelling job as classes.

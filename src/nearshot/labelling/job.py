@@ -235,7 +235,7 @@ class Job:
         """
         with self.lock:
             goal_class = find_goal(name)
-            if name != self.goal.name:
+            if name != self.goal.name or settings.get("find", self.goal.sought) != self.goal.sought:
                 self.goal.check_can_leave()
                 self.goal.leave()
                 settings["goal_name"] = name

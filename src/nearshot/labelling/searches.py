@@ -71,7 +71,7 @@ def _match_class(wanted: str, classes: list[str]) -> str:
         raise InputError(
             f"There is no class {quote(wanted)} to find. {suggest_choice(wanted, classes)} If it "
             "is a new one, name it in ",
-            Option("classes"),
+            Option("classes", python_text="classes"),
             " too.",
         )
     return normalise_text(wanted)

@@ -52,8 +52,9 @@ class RecallGoal(Goal):
         self._findings: RecallFindings | None = None
 
     def leave(self) -> None:
-        """Forget which labels were evidence, since another goal would not keep that record."""
-        self.store.save_settings(search=None, find=None, goal_name="accuracy")
+        """Put the search aside, and let the model predict as usual."""
+        self._record.leave()
+        self.store.save_settings(find=None, goal_name="accuracy")
         self.teacher.seek(None)
 
     @property
@@ -70,7 +71,7 @@ class RecallGoal(Goal):
         """Return what is found and proved. It is cached until the labels or settings change."""
         if self._findings is None or self._findings.version != self.store.version:
             status = self.row_status()
-            n_late = int((status.can_be_offered & self._record.is_late).sum())
+            n_late = int(self._record.mask_late_rows(status).sum())
             n_unread = status.n_open - status.n_skipped - n_late
             self._findings = RecallFindings(
                 version=self.store.version,
@@ -112,15 +113,16 @@ class RecallGoal(Goal):
     def rank(self, n: int, with_model: bool = True) -> list[Offer]:
         """Return at most `n` rows to read next, the likeliest first, or none if it is time to stop.
 
-        Rows that joined the input late come before all others, since no evidence covers them.
+        Rows that no evidence covers, such as new ones, come before all others.
         """
+        self._record.start_anew_if_due(self.row_status())
         findings = self.findings()
         if findings.is_finished:
             return []
         can_be_offered = self.row_status().can_be_offered
         if findings.n_late:
             self._record.note_offer([], 0)
-            rows = self._ranking.pick(n, can_be_offered & self._record.is_late, None)
+            rows = self._ranking.pick(n, self._record.mask_late_rows(self.row_status()), None)
             return [Offer(row, TO_FIND) for row in rows]
 
         n = min(n, max(_MAX_FIRST_BATCH, findings.n_read // 2), findings.rows_left)

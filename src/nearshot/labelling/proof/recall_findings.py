@@ -28,7 +28,7 @@ class RecallFindings:
     n_found: int
     n_skipped: int
     n_late: int
-    """The number of unread rows that joined the input after the search began."""
+    """The number of unread rows that are new since the search began, or were taken back."""
     test: RecallTest
 
     def count_rows_left(self, recall: float) -> int:
@@ -83,8 +83,9 @@ class RecallFindings:
         if self.is_proved:
             return (
                 f"{reading} Rows were offered the likeliest first, by a model that learned from "
-                f"each decision. Reading stopped once it was shown with 90% confidence that at "
-                f"least {100 * self.recall:g}% of all such rows had been found. {_METHOD}"
+                f"each decision, and mixed with random ones during long runs with no find. Reading "
+                f"stopped once it was shown with 90% confidence that at least "
+                f"{100 * self.recall:g}% of all such rows had been found. {_METHOD}"
             )
         percent = math.floor(100 * self.n_found / max(1, self.n_found + self.max_missed))
         if not percent:
@@ -101,7 +102,7 @@ class RecallFindings:
                 f"{quote(self.sought)}, so the recall is not proved. Decide on some of them."
             )
         if self.n_late:
-            return f"The file has {format_count(self.n_late, 'new or edited row')} to read first."
+            return f"First read the {format_count(self.n_late, 'row')} added, edited or taken back."
         return (
             f"Read on. You can stop after {format_count(self.rows_left, 'more row')} if none is "
             f"{quote(self.sought)}."

@@ -13,7 +13,6 @@ simulation by which the levels were set.
 
 import math
 from bisect import bisect_left
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -32,12 +31,12 @@ _N_LONGER_STRETCHES = 20
 _ROUNDING = 1e-9
 
 
-class Draw(NamedTuple):
-    """One row that was offered as the likeliest, and then read."""
+class Draws(NamedTuple):
+    """The rows that were offered and then read, in that order. Each array has an item for each."""
 
-    n_unread: int
+    n_unread: Array
     """How many rows could have been offered at the time, this one included."""
-    is_found: bool
+    is_found: Array
 
 
 def count_allowed_misses(n_found: int, recall: float) -> int:
@@ -59,17 +58,17 @@ class RecallTest:
     n_found: Array
 
     @classmethod
-    def from_draws(cls, draws: Sequence[Draw], n_unread: int) -> Self:
-        """Cut `draws`, which are in the order of reading, into stretches."""
-        finds = [index for index, draw in enumerate(draws) if draw.is_found]
+    def from_draws(cls, draws: Draws, n_unread: int) -> Self:
+        """Cut `draws` into stretches, with `n_unread` rows left after the last."""
+        finds = np.flatnonzero(draws.is_found)
         n_found = np.arange(min(len(finds), _N_LATEST_STRETCHES) + 1)
         if len(finds) > _N_LATEST_STRETCHES:
             longer = np.geomspace(_N_LATEST_STRETCHES, len(finds), _N_LONGER_STRETCHES)
             n_found = np.union1d(n_found, longer.round().astype(int))
-        starts = np.array([-1, *finds])[len(finds) - n_found] + 1
-        n_drawn = len(draws) - starts
+        starts = np.append(-1, finds)[len(finds) - n_found] + 1
+        n_drawn = len(draws.is_found) - starts
         # Rows that the person picked out meanwhile stay in the count, as if they were still unread.
-        recorded = [draws[start].n_unread if start < len(draws) else 0 for start in starts]
+        recorded = np.append(draws.n_unread, 0)[starts]
         return cls(n_unread, np.maximum(recorded, n_unread + n_drawn), n_drawn, n_found)
 
     def p_value(self, n_missed: int, n_more: int = 0) -> float:

@@ -61,11 +61,11 @@ class Mark(NamedTuple):
     place: int | None
     """The index of the row's answer among the check's frozen answers, or None if it has none.
 
-    In a search, it is how many rows were unread at this one's turn, and the rest is not used.
+    In a search, it is how many rows were unread when this one was offered, or None if it was not.
     """
-    is_right: bool
+    is_right: bool = False
     """Whether that answer matched the label, with the classes as they were then."""
-    turn: int
+    turn: int = 0
     """A number that rises with each change. Unlike a stamp, it survives the renaming of a class."""
 
 

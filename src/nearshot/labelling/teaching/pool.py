@@ -102,7 +102,7 @@ class Pool:
         self.keys = hash_rows(self._readable_table)
         """A hash of each row, which its copies share."""
         self._keys_with_guesses = self.keys
-        if table.guesses is not None:
+        if table.guesses is not None:  # The difference of two hashes is a hash of both.
             self._keys_with_guesses = self.keys - hash_rows(Table(table.guesses.to_frame()))
         self.first_copy = find_first_copies(self._keys_with_guesses)
         """For each row, the position of the first that equals it and has the same guess, if any."""
