@@ -1,5 +1,6 @@
 """A search for one class: its order, its stop, and what may count as evidence for that."""
 
+import re
 from math import comb
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 from jobs import answer, label_until, vectors
 
 from nearshot import Labelling, NearshotError
-from nearshot.labelling.proof.recall_test import Draw, RecallTest, count_allowed_misses
+from nearshot.labelling.proof.recall_test import Draws, RecallTest, count_allowed_misses
 from nearshot.labelling.searches import choose_goal
 from nearshot.workflows.export import export_rows
 
@@ -34,7 +35,7 @@ def read_until_done(job, truth, batch_size=10, most=10**6):
 
 def test_the_p_value_is_the_least_hypergeometric_tail_of_the_latest_stretches():
     hits = [True, False, True, False, False, False, False]
-    test = RecallTest.from_draws([Draw(20 - i, hit) for i, hit in enumerate(hits)], n_unread=13)
+    test = RecallTest.from_draws(Draws(np.arange(20, 13, -1), np.array(hits)), n_unread=13)
 
     def tail(n_rows, n_drawn, n_found):
         n_sought = 3 + n_found
@@ -53,10 +54,12 @@ def test_with_a_useless_order_the_stop_is_too_early_in_under_a_tenth_of_runs():
     n_ours = n_published = 0
     for _ in range(300):
         hits = rng.permutation(500) < 59
-        draws = [Draw(500 - index, hit) for index, hit in enumerate(hits)]
         # Just before each of the last finds that 95% needs, the evidence is at its strongest.
         tests = [
-            (RecallTest.from_draws(draws[:n], 500 - n), count_allowed_misses(n_found, 0.95))
+            (
+                RecallTest.from_draws(Draws(500 - np.arange(n), hits[:n]), 500 - n),
+                count_allowed_misses(n_found, 0.95),
+            )
             for n_found, n in list(enumerate(np.flatnonzero(hits)))[48:57]
         ]
         n_ours += any(test.proves_at_most(allowed) for test, allowed in tests)
@@ -153,6 +156,59 @@ def test_skipped_finds_count_as_missed():
     assert "8 skipped rows" in job.promise
     job.label(skipped, truth[skipped])
     assert job.progress.is_proved
+
+
+@pytest.mark.parametrize("way", ["unskipped", "unlabelled", "copied"])
+def test_rows_that_come_back_unread_count_as_missed_and_are_offered_first(way):
+    X, truth = haystack()
+    options = {"classes": ["hit", "miss"], "path": "labels.sqlite"}
+    job = Labelling(X, find="hit", **options)
+    rows = np.flatnonzero(truth == "hit")[:12].tolist()
+    if way == "unskipped":
+        job.skip(rows)
+    read_until_done(job, truth)
+    if way == "copied":
+        X = pd.concat([X, X.loc[rows]], ignore_index=True)
+    else:
+        job.clear(rows)
+        assert not job.done
+    job = Labelling(X, **options)
+    assert int(re.search(r"at least (\d+)%", job.promise)[1]) <= (76 if way == "copied" else 70)
+    assert sorted(X.v0[job.next(50)]) == sorted(X.v0[rows])
+
+
+def test_a_look_at_another_goal_keeps_the_evidence_but_a_label_under_it_does_not():
+    X, truth = haystack()
+    options = {"classes": ["hit", "miss"], "path": "labels.sqlite"}
+    read = read_until_done(Labelling(X, find="hit", **options), truth)
+    for other in ({"accuracy": 0.999}, {"find": "miss"}):
+        Labelling(X, **options, **other).close()
+        assert Labelling(X, find="hit", **options).progress.is_proved
+    Labelling(X, accuracy=0.999, **options).clear(read[:1])
+    assert Labelling(X, find="hit", **options).progress.labels_left > 50
+
+
+@pytest.mark.parametrize("sought", [1, "billing"])
+def test_true_is_not_taken_for_a_miss(sought):
+    with pytest.raises(NearshotError, match="Label each find"):
+        Labelling(haystack(20)[0], find=sought).label([0], [True])
+
+
+def test_a_user_s_own_column_of_ranks_is_kept(nearshot):
+    labels = ["top"] * 10 + ["low"] * 10 + [None] * 2
+    rows = pd.DataFrame(
+        {"search_rank": [*range(3, 63, 3), 7, 50], "was_read": True, "label": labels}
+    )
+    rows.to_csv("rows.csv", index=False)
+    filled = nearshot("predict", "rows.csv", "--fill", "--target", "label", "--keep", "search_rank")
+    assert [(row["search_rank"], row["label"]) for row in filled.rows[20:]] == [
+        ("7", "top"),
+        ("50", "low"),
+    ]
+    with job_for("rows.csv") as job:
+        choose_goal(job, None, "top", None)
+        export_rows(job.labelled, job, Path("found.csv"), False, False)
+    assert set(pd.read_csv("found.csv").input_search_rank) == set(rows.search_rank)
 
 
 def test_the_evidence_outlasts_a_restart_a_sort_and_a_correction_but_not_new_rows():

@@ -14,7 +14,7 @@ def test_a_search_is_read_on_two_keys_and_ends_with_a_sentence_and_a_ranked_file
     X, _ = vectors(200, noise=0)
     truth = np.where(X.v0 > X.v0.quantile(0.8), "fraud", "other")
     X.to_csv("rows.csv", index=False)
-    with job_for("rows.csv") as job:
+    with job_for("rows.csv", classes="other,fraud") as job:
         choose_goal(job, None, "fraud", None)
     with opened("rows.csv") as tab:
         for _ in range(3):

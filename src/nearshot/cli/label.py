@@ -67,7 +67,9 @@ def label(
     ):
         # The notices about the input are shown both here and on the page.
         with collect_notices() as notices:
-            labelled, job = stack.enter_context(open_job(data, label_file, options))
+            labelled, job = stack.enter_context(
+                open_job(data, label_file, options, is_search=find is not None)
+            )
         choose_goal(job, accuracy, find, recall)
         for notice in notices:
             notify(notice)

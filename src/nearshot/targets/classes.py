@@ -473,7 +473,9 @@ CLASSES = TargetKind(
     notation=ClassCoder.notation,
     coder=ClassCoder,
     scorer=ClassScorer,
-    capabilities=frozenset({"classes", "balanced", "find", "promises", "new_classes"}),
+    capabilities=frozenset(
+        {"classes", "balanced", "find", "promises", "new_classes", "guessed_classes"}
+    ),
 )
 
 

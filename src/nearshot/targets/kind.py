@@ -9,12 +9,21 @@ from nearshot.targets.notation import Notation
 from nearshot.targets.scorer import Scorer
 
 Capability = Literal[
-    "classes", "balanced", "link", "label_separator", "tolerance", "find", "promises", "new_classes"
+    "classes",
+    "balanced",
+    "link",
+    "label_separator",
+    "tolerance",
+    "find",
+    "promises",
+    "new_classes",
+    "guessed_classes",
 ]
 """Something that only some kinds can go with.
 
 The first six are options. "promises" are `--accept` and `--shares`, and "new_classes" is
-pretraining with no groups, for classes that the learner has not seen.
+pretraining with no groups, for classes that the learner has not seen. "guessed_classes" is taking
+a job's first classes from its guesses.
 """
 
 

@@ -12,6 +12,7 @@ from nearshot.labelling.job import Job
 from nearshot.labelling.storage.label_file import Entry
 from nearshot.targets.notation import Array
 from nearshot.web.page_schema import Cell, Guess, Row, Saved
+from nearshot.workflows.added_columns import find_guess_column
 
 EXCERPT_CHARACTERS = 300
 _EXCERPT_COLUMNS = 12
@@ -38,7 +39,8 @@ def describe_rows(job: Job, rows: list[int], *, in_full: bool = False) -> list[R
     column_kinds = {column.name: column.kind for column in job.pool.columns or ()}
     table = job.visible_cells.take(np.array(rows, np.int64))
     names = list(table.columns)
-    guess_column = table.find_column(job.pool.options.guesses or "")
+    guess_name = job.pool.options.guesses
+    guess_column = find_guess_column(table, guess_name) if guess_name else None
     if not in_full:
         shown = [name for name in names if name in column_kinds] or names
         names = list(dict.fromkeys([*shown, *filter(None, [guess_column])]))

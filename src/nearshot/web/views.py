@@ -115,10 +115,12 @@ class Views:
     def _list_classes(self) -> list[schema.ClassInfo]:
         """Return the job's classes in order, each with its description and its count of labels."""
         counts = self.job.store.class_counts()
-        return [
+        classes = [
             schema.ClassInfo(name=name, description=description, count=counts[name])
             for name, description in self.job.store.classes.items()
         ]
+        # In a search, the first key always means a find.
+        return sorted(classes, key=lambda info: info.name != self.job.goal.sought)
 
     def _last_removed_class(self) -> schema.Removed | None:
         """Return the latest merge or removal of a class that can be undone, if there is one."""

@@ -114,8 +114,26 @@ def find_non_feature_columns(frame: pl.DataFrame) -> list[str]:
 
 
 def _find_search_columns(frame: pl.DataFrame) -> list[str]:
-    """Return the names of the columns that the export of a search added, in any case."""
-    return [name for name in frame.columns if name.lower() in SEARCH_COLUMNS]
+    """Return the names of the columns that the export of a search added.
+
+    They follow nearshot's other columns. Anywhere else, such a name is the user's own.
+    """
+    names = frame.columns
+    if not set(SEARCH_COLUMNS) & set(names):
+        return []
+    anchors = [names.index(PICKED)] if PICKED in names else []
+    if is_filled_file(frame):
+        anchors.append(names.index(SOURCE))
+    return [name for name in names[min(anchors, default=len(names)) :] if name in SEARCH_COLUMNS]
+
+
+def find_guess_column(table: Table, name: str) -> str | None:
+    """Return the table's name for the user's column of guesses `name`, or None if it has none.
+
+    If they are called "prediction", say, an earlier output has kept them as "input_prediction".
+    """
+    displaced = table.find_column(displaced_name(name)) if is_output_column(name) else None
+    return displaced or table.find_column(name)
 
 
 def restore_output_names(table: Table) -> Table:

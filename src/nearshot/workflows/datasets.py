@@ -19,7 +19,7 @@ from nearshot.model.training_set import Provenance, TrainingSet
 from nearshot.notices import Notice, notify
 from nearshot.targets.notation import Array
 from nearshot.wording import Option
-from nearshot.workflows.added_columns import has_picked_column, is_filled_file
+from nearshot.workflows.added_columns import find_guess_column, has_picked_column, is_filled_file
 from nearshot.workflows.random_rows import mask_chosen_rows, mask_drawn_rows, mask_random_rows
 from nearshot.workflows.row_files import PATH, RowFiles
 
@@ -77,7 +77,7 @@ class Dataset:
 
     def with_guesses_from(self, name: str | None) -> "Dataset":
         """Return this dataset with the column `name`, if it has one, as its guesses."""
-        column = self.cells.find_column(name) if name else None
+        column = find_guess_column(self.cells, name) if name else None
         if name is None or column is None:
             return self
         features = self.features.with_guesses(self.cells.columns[column].alias(name))

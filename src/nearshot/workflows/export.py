@@ -12,7 +12,6 @@ from nearshot.data.output_columns import (
     CONFIDENCE,
     LOWER,
     PREDICTION,
-    SEARCH_COLUMNS,
     SOURCE,
     UPPER,
 )
@@ -41,6 +40,12 @@ from nearshot.workflows.filling import RowValues, TargetFiller
 
 _FORMATS_WITH_DISTINCT_NAMES = (".parquet", ".jsonl", ".json")
 """The formats that cannot give back a header in which a title is repeated."""
+
+
+class SheetRewritten(Notice):
+    """A search's export of a workbook has its rows in a new order, and so cannot be a copy."""
+
+    says = "The ranked rows come as one plain sheet, without your formats or any other sheets."
 
 
 def default_export_suffix(data: Path, labelled: LabelledDataset) -> str:
@@ -110,7 +115,7 @@ def export_rows(
     cells = append_picked_column(cells, picks, no_rows)
     origin = labelled.output_origin
     if finished.order is not None:
-        cells = cells.drop(SEARCH_COLUMNS, strict=False).hstack(finished.build_search_columns())
+        cells = append_output_columns(cells, finished.build_search_columns(), cells.columns)
         cells, origin = cells[finished.order], origin.for_other_rows()
     write_table([cells], path, raw=raw, origin=origin)
 
@@ -134,9 +139,11 @@ def preview_export(labelled: LabelledDataset, job: Job, suffix: str, raw: bool) 
             notify(RepeatsNumbered("", list(table.origin.titles)))
         if suffix in (".csv", ".tsv") and not raw:
             report_guarded_cells(cells)
-        edits_workbook = suffix in (".xlsx", ".xlsm") and job.goal.sought is None
-        if edits_workbook and table.origin.layout and table.origin.n_sheets > 1:
-            notify(OtherSheetsKept())
+        if suffix in (".xlsx", ".xlsm") and table.origin.layout:
+            if job.goal.sought is not None:
+                notify(SheetRewritten())
+            elif table.origin.n_sheets > 1:
+                notify(OtherSheetsKept())
     return notices
 
 

@@ -9,7 +9,7 @@ from nearshot.features.ids import drop_id_columns
 from nearshot.model.fixed_columns import FixedColumns
 from nearshot.notices import Notice, notify
 from nearshot.wording import Option, format_list, quote
-from nearshot.workflows.added_columns import find_non_feature_columns
+from nearshot.workflows.added_columns import find_guess_column, find_non_feature_columns
 from nearshot.workflows.options import DataOptions
 
 
@@ -73,7 +73,8 @@ def select_features(
     added, unless the user keeps them, they are among the `columns_with_kinds` that the user set, or
     a learner's `fixed_columns`. IDs also stay if nothing else would.
     """
-    ignored = [*options.ignore, *filter(None, [options.group, options.guesses])]
+    guesses = options.guesses and find_guess_column(table, options.guesses)
+    ignored = [*options.ignore, *filter(None, [options.group, guesses])]
     kept = list(list_requested_columns(options, columns_with_kinds))
     needed = None
     if fixed_columns:
@@ -161,8 +162,9 @@ def _drop_non_features(
     """
     exempt = [*target_columns, *map(table.require_column, kept)]
     added_columns = [name for name in find_non_feature_columns(table.frame) if name not in exempt]
-    if added_columns:
-        notify(AddedColumnsIgnored(table.source, added_columns))
+    unexpected = [name for name in added_columns if name not in ignored]
+    if unexpected:
+        notify(AddedColumnsIgnored(table.source, unexpected))
     side_notes = [name for name in table.origin.side_notes if name not in exempt]
     dropped = [*target_columns, *added_columns, *side_notes]
     for name in map(table.require_column, ignored):

@@ -39,13 +39,13 @@ _MAX_TARGET_LENGTH = 60
 
 @contextmanager
 def open_job(
-    input_path: Path, label_path: Path, options: DataOptions
+    input_path: Path, label_path: Path, options: DataOptions, *, is_search: bool = False
 ) -> Iterator[tuple[LabelledDataset, Job]]:
     """Start or resume a labelling job, and yield the input's rows and the job for a `with` block.
 
     The rows come as a `LabelledDataset`. The labels are kept in the file `label_path`, which is
     closed when the block ends. A new one is not created until the input has been read and its
-    target checked.
+    target checked. With `is_search`, the job takes no classes from its guesses.
     """
     _check_paths(input_path, label_path, options)
     with ExitStack() as stack:
@@ -75,7 +75,8 @@ def open_job(
         modified_time = input_path.stat().st_mtime if input_path.is_file() else math.inf
         job = _build_job(label_file, labelled, pool, modified_time)
         _remove_placeholder_classes(job, options.unlabelled)
-        _adopt_guessed_classes(job)
+        if not is_search:
+            _adopt_guessed_classes(job)
         if label_path == default_label_path(input_path, options):
             suffix = _label_file_suffix(options)
             report_nearby_labels(_resolve_nameless(input_path), suffix, job.store)
@@ -263,7 +264,7 @@ def _adopt_guessed_classes(job: Job) -> None:
         guesses is None
         or store.classes
         or store.file.last_stamp()
-        or not store.kind.supports("find")
+        or not store.kind.supports("guessed_classes")
     ):
         return
     spellings = defaultdict[str, Counter[str]](Counter)

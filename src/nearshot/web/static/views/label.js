@@ -87,7 +87,7 @@ export function mountLabelView(view, state, signal) {
     const copiesText = card.copies > 0 && ` · ${formatCount(card.copies, "copy", "copies")}`;
     updateChildren(
       caption,
-      h("span.tag", { "data-picked": card.picked }, describeCard(card)),
+      h("span.tag", { "data-picked": card.picked }, describeCard(card, state.job.status.sought)),
       h("span", {}, `Row ${formatNumber(card.row + 1)}`, copiesText),
     );
     updateChildren(rowElement, createFullRow(card));
@@ -163,12 +163,13 @@ function createUndoButton(state) {
 /**
  * Return the content of a row's tag: its label, that it was skipped, or else why it was picked.
  * @param {Card} card
+ * @param {string | null} sought The class that a search is for.
  */
-function describeCard(card) {
+function describeCard(card, sought) {
   if (card.value !== null) return ["Labelled ", h("bdi", {}, formatValue(card.value))];
   if (card.action === "skip") return "Skipped";
   if (card.picked === "at random" && !card.guess) return "Random check, with no guess";
-  if (card.picked === "to find") return "Is this one that you are looking for?";
+  if (sought !== null) return ["Is this “", h("bdi", {}, sought), "”?"];
   if (card.picked === "to mend") return "One of the least sure answers";
   return card.guess ? "Picked to learn from" : "Picked for variety";
 }
