@@ -53,9 +53,10 @@ class RowRanking:
         current = teacher.current_model() if teacher else None
         latest = teacher.current_predictions() if teacher else None
         if teacher and current and latest and latest.model is not current.model:
-            scored = candidates[latest.answers.has_answer[candidates]]
+            is_encoded = latest.answers.has_answer[candidates]
+            scored = candidates[is_encoded]
             if len(scored):
                 pool = teacher.pool
                 scores = score_sought_class(pool, pool.predict(current.model, scored))
-                candidates[: len(scored)] = scored[np.argsort(-scores, kind="stable")]
+                candidates[is_encoded] = scored[np.argsort(-scores, kind="stable")]
         return list(candidates[:n].tolist())
