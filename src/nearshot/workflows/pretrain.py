@@ -23,6 +23,9 @@ def pretrain_file(path: Path, output: Path, options: DataOptions) -> Gain:
     """
     if options.learner != "auto":
         raise InputError("pretrain makes a learner, so it takes no ", Option("learner"), ".")
+    if options.guesses:
+        problem = " is for the default learner. To leave that column out, pass "
+        raise InputError(Option("guesses"), problem, Option("ignore", options.guesses), ".")
     check_output_path(output, [path, *options.input_files])
     if not (options.task or options.group):
         # Without groups the episodes are made of classes, even if those look like numbers.
