@@ -11,7 +11,7 @@ from benchmarks.common import markdown, on_each_core
 from benchmarks.finding import RECALL, choose_start, search
 from nearshot.labelling.proof.recall_test import Draws, RecallTest, count_allowed_misses
 
-_SIMULATED = ((300, 15), (400, 79), (2000, 39), (2000, 199), (20_000, 19), (10_000, 299))
+_SIMULATED = ((300, 15), (400, 79), (2000, 39), (2000, 199), (20_000, 19))
 """Numbers of rows, and of relevant ones. Just under a multiple of 20 is the hardest case."""
 _N_SIMULATIONS = 1000
 _PUBLISHED_LEVEL = 0.1

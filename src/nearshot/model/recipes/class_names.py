@@ -70,6 +70,21 @@ class NamePrior(Settings):
 
     A search labels the likeliest rows first, so its examples say little of how common that is.
     """
+    finds_to_drop_names: int = 10
+    """With this many examples of `rare_class`, the names of the classes no longer guide a text.
+
+    Among rows that were read for looking likely, a name such as "include" can seem useful when it
+    is not, and it then hides the last finds.
+    """
+
+    def are_outgrown(self, examples: Examples) -> bool:
+        """Return whether a search of texts has found enough rows to do without the names."""
+        labels = examples.coder.labels.tolist()
+        if self.rare_class not in labels or not examples.layout.has_text:
+            return False
+        return bool(
+            examples.class_counts[labels.index(self.rare_class)] >= self.finds_to_drop_names
+        )
 
     def match_class_frequencies(
         self, prior: CalibrationPrior, examples: Examples, trust: Trust

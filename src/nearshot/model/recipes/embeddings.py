@@ -179,7 +179,7 @@ class EmbeddingTuner(Settings, validate_default=True):
         names, only 0 is tried. If a class has no example, only weights of 1 or more are, unless
         most classes of images have one. If no example can be held out, none above 1 is.
         """
-        if examples.class_name_features is None:
+        if examples.class_name_features is None or self.names.are_outgrown(examples):
             return _OFF
         grid = self.caption_trusts if examples.layout.captioned else self.name_trusts
         if not examples.can_hold_out.any():  # Names would seem to do all the work.
