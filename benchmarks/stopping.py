@@ -1,6 +1,5 @@
 """How often the recall that a search states is true, also where the model is useless or misled."""
 
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ _SIMULATED = ((300, 15), (400, 79), (2000, 39), (2000, 199), (20_000, 19))
 """Numbers of rows, and of relevant ones. Just under a multiple of 20 is the hardest case."""
 _N_SIMULATIONS = 1000
 _PUBLISHED_LEVEL = 0.1
-_N_SEARCHES = 30
+_N_SEARCHES = {"noise": 200, "banking77": 30, "clinc150": 30}
 _N_NOISE_ROWS = 300
 _N_TEXT_ROWS = 1200
 _TOPICS_IN_CLASS = 4
@@ -75,7 +74,7 @@ def coverage(data: Path) -> str:
         "banking77": "Four topics of banking77, from a row of one",
         "clinc150": "Four topics of clinc150, from a row of one",
     }
-    jobs = [(data, *job) for job in product(names, range(_N_SEARCHES))]
+    jobs = [(data, case, seed) for case, n_runs in _N_SEARCHES.items() for seed in range(n_runs)]
     searches = on_each_core(_run_search, jobs).groupby("case", sort=False)
     search_rows = [
         [names[str(case)], f"{runs.holds.sum()} of {len(runs)}", f"{runs.read.mean():.0%}"]
