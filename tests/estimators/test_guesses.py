@@ -316,3 +316,12 @@ def test_before_any_label_a_job_makes_no_claim_and_gives_no_row_a_label():
     assert job.guess_report().interval == pytest.approx((np.mean(X.rule == y),) * 2)
     with pytest.raises(NearshotError, match="guesses"):
         Labelling(X, guesses=["bug"])
+
+
+def test_declining_to_answer_is_never_right_in_a_search_or_as_no_label():
+    search = Labelling(np.eye(4), find="bug", guesses=["bug", "question", "unsure", "ERROR"])
+    search.label(range(4), ["bug", "other", "other", "other"])
+    assert search.guess_report().accuracy == 0.5
+    job = Labelling(np.eye(4), ["a", "b"], task="multilabel", guesses=["a", "[]", "?", "None."])
+    job.label(range(4), [["a"], [], [], []])
+    assert job.guess_report().accuracy == 0.75

@@ -16,8 +16,8 @@ _MIN_LETTERS_FOR_TYPO = 5
 _MIN_LETTERS_FOR_ABBREVIATION = 3
 _CLAUSE_ENDS = re.compile(r"[.,:;(\n]|\s[-–—]\s")
 _TRUTH_VALUES = ({"true", "yes", "1"}, {"false", "no", "0"})
-_NO_LABELS = frozenset(["", "none", "no label", "no labels", "nothing"])
-"""The words of a guess that no label applies. "[]" has none."""
+_NO_LABELS = frozenset(["[]", "none", "no label", "no labels", "nothing"])
+"""The ways to guess that no label applies."""
 
 
 class GuessMatch(NamedTuple):
@@ -64,7 +64,7 @@ class GuessMatcher:
             return GuessMatch((exact,))
         parts = [guess]
         if self._separators:
-            if _keep_words(guess) in _NO_LABELS:
+            if {guess.strip(), _keep_words(guess)} & _NO_LABELS:
                 return GuessMatch()
             parts = re.split(f"[{re.escape(self._separators)}]", guess)
         indices: set[int] = set()

@@ -24,6 +24,7 @@ _MAX_NAMED_SHARE_AMONG_CODES = 0.02
 _NON_ANSWERS = frozenset(
     ["", "?", "-", "n/a", "na", "nan", "null", "none", "unknown", "unsure", "unclear", "error"]
 )
+"""Guesses by which a model declines to answer. They are never taken for a class."""
 
 Memberships = NDArray[np.bool_]
 """Which classes each of some rows has: (rows, classes)."""
@@ -72,7 +73,7 @@ class ReadGuesses:
 
     `guesses` has a cell for each row, and `notation` says how labels hold the `classes`. `aliases`
     gives the class for each further name, such as that of a class which was merged away. A guess
-    that names no class counts as the class `fallback`, if there is one.
+    that names no class counts as any `fallback` class, unless it is no answer, as "unsure" is not.
     """
 
     def __init__(
@@ -106,8 +107,9 @@ class ReadGuesses:
             self._named[index, [columns[i] for i in match.indices]] = True
             self._is_spelled[index] = match.is_certain
         if fallback is not None and self._named.any():
-            names_none = ~(self._is_spelled | self._named.any(axis=1))
-            self._named[names_none, self._names.index(fallback)] = True
+            is_answer = np.array([fold_guess(text) not in _NON_ANSWERS for text in self._answers])
+            names_none = ~self._named.any(axis=1)
+            self._named[names_none & is_answer, self._names.index(fallback)] = True
 
     def learn_codes(self, rows: Array, values: Array) -> None:
         """If the guesses are all codes, or in another language, pair each with a class.
