@@ -286,3 +286,20 @@ def test_a_job_can_become_a_search_until_it_checks_its_accuracy():
 def test_a_search_that_cannot_be_made_is_refused(options, problem):
     with pytest.raises(NearshotError, match=problem):
         Labelling(haystack(20)[0], **options)
+
+
+def test_an_export_s_ranks_are_known_in_capitals_and_not_by_a_user_s_own_picked():
+    X, truth = haystack(60)
+    X.assign(picked="by hand", search_rank=np.arange(60) % 7).to_csv("rows.csv", index=False)
+    with job_for("rows.csv", classes="hit,miss") as job:
+        assert "search_rank" in job.pool.table.columns
+    X.to_csv("plain.csv", index=False)
+    with job_for("plain.csv", classes="hit,miss") as job:
+        choose_goal(job, None, "hit", None)
+        job.catch_up()
+        answer(job, truth, 30)
+        job.catch_up()
+        export_rows(job.labelled, job, Path("found.csv"), True, False)
+    pd.read_csv("found.csv").rename(columns=str.upper).to_csv("capitals.csv", index=False)
+    with job_for("capitals.csv") as job:
+        assert not {"search_rank", "was_read"} & set(map(str.lower, job.pool.table.columns))

@@ -28,7 +28,7 @@ PICKED = "picked"
 SEARCH_RANK = "search_rank"
 WAS_READ = "was_read"
 SEARCH_COLUMNS = (SEARCH_RANK, WAS_READ)
-"""A search's export adds these. They give the labels away, so they are known by name alone."""
+"""A search's export adds these. They give the labels away, so no model may read them."""
 
 UNCERTAINTY_COLUMNS = (CONFIDENCE, LOWER, UPPER, CERTIFIED)
 """These say how sure a prediction is, and have names that a user's own columns may have too."""

@@ -121,7 +121,7 @@ def _find_search_columns(frame: pl.DataFrame) -> list[str]:
     names = frame.columns
     if not set(SEARCH_COLUMNS) & set(names):
         return []
-    anchors = [names.index(PICKED)] if PICKED in names else []
+    anchors = [names.index(PICKED)] if has_picked_column(frame) else []
     if is_filled_file(frame):
         anchors.append(names.index(SOURCE))
     return [name for name in names[min(anchors, default=len(names)) :] if name in SEARCH_COLUMNS]
@@ -149,7 +149,11 @@ def restore_output_names(table: Table) -> Table:
     name_by_folded = {
         fold_case(name): name for name in table.columns if fold_case(name) not in table.columns
     }
-    renames = {name: folded for folded, name in name_by_folded.items() if is_output_column(folded)}
+    renames = {
+        name: folded
+        for folded, name in name_by_folded.items()
+        if is_output_column(folded) or folded in SEARCH_COLUMNS
+    }
     frame = table.frame.rename(renames)
     return replace(table, cells=frame) if is_filled_file(frame) else table
 
