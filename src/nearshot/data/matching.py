@@ -35,22 +35,8 @@ def align_columns(table: Table, examples: Table, model_name: str = "the model") 
     If both have named columns, `table` is returned as it is, and `select_columns` finds each column
     later. Otherwise the columns are matched by position, unless `table` has all the examples'
     default names, such as "text". They take the examples' names or become a matrix like theirs.
-    `model_name` is for the error about a wrong number of columns. If the examples have guesses, and
-    `table` has a column of their name, that becomes its guesses.
+    `model_name` is for the error about a wrong number of columns.
     """
-    return _match_columns(_take_out_guesses(table, examples), examples, model_name)
-
-
-def _take_out_guesses(table: Table, examples: Table) -> Table:
-    """Return `table` with its column of guesses set apart, if the examples have such a column."""
-    if examples.guesses is None or table.guesses is not None or table.form != "named":
-        return table
-    name = table.find_column(examples.guesses.name)
-    return table.drop([name]).with_guesses(table.columns[name]) if name else table
-
-
-def _match_columns(table: Table, examples: Table, model_name: str) -> Table:
-    """Return `table` with its columns aligned with the examples', as `align_columns` describes."""
     if table.form == examples.form == "named":
         return table
     if (table.form == "images") != (examples.form == "images"):

@@ -326,7 +326,8 @@ class Labelling:
         float
             The share of the rows that must be right, with your labels counted as right.
         """
-        return self._get_required_share("accuracy")
+        self._check_aims_at("accuracy")
+        return self._job.goal.required_share
 
     @accuracy.setter
     def accuracy(self, accuracy: float) -> None:
@@ -335,7 +336,7 @@ class Labelling:
         The labels so far, and what they have shown about the model's accuracy, still count.
         """
         check_fraction(accuracy, "accuracy")
-        self._get_required_share("accuracy")
+        self._check_aims_at("accuracy")
         self._job.set_accuracy(float(accuracy))
 
     @property
@@ -347,22 +348,21 @@ class Labelling:
         float
             The share of the sought class's rows that must be found.
         """
-        return self._get_required_share("recall")
+        self._check_aims_at("recall")
+        return self._job.goal.required_share
 
     @recall.setter
     def recall(self, recall: float) -> None:
         """Change the share of the sought class's rows that must be found."""
         check_fraction(recall, "recall")
-        self._get_required_share("recall")
+        self._check_aims_at("recall")
         self._job.set_required_share(float(recall))
 
-    def _get_required_share(self, measure: str) -> float:
-        """Return the goal's share, or raise `AttributeError` if it is not of this `measure`."""
-        goal = self._job.goal
-        own_measure = "accuracy" if goal.sought is None else "recall"
+    def _check_aims_at(self, measure: str) -> None:
+        """Raise `AttributeError` unless the goal is of this `measure`, "accuracy" or "recall"."""
+        own_measure = "accuracy" if self._job.goal.sought is None else "recall"
         if measure != own_measure:
             raise AttributeError(f"This job aims at {own_measure}, and has no {measure}.")
-        return goal.required_share
 
     def guess_report(self) -> GuessReport:
         """Say how accurate the `guesses` are, and which classes they confuse.

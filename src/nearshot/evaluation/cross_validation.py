@@ -287,10 +287,10 @@ def predict_held_out(model: Model) -> OutOfFold:
     outputs = model.solution.held_out_outputs
     if outputs is not None:
         return _read_leave_one_out(model, outputs)
-    return model.compute_once(_cross_validate_quietly)
+    return model.compute_once(cross_validate_quietly)
 
 
-def _cross_validate_quietly(model: Model) -> OutOfFold:
+def cross_validate_quietly(model: Model) -> OutOfFold:
     """Return out-of-fold predictions for the model's examples, with no baselines or notices."""
     with collect_notices():
         return cross_validate(model, _DEFAULT_FOLDS, baselines=False, includes_lone_examples=True)

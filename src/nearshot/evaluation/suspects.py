@@ -9,16 +9,14 @@ from nearshot.evaluation.cross_validation import (
     OWN_METHOD,
     OutOfFold,
     can_cross_validate,
-    cross_validate,
+    cross_validate_quietly,
     predict_held_out,
 )
 from nearshot.model.blanks import blank_rows_for_model
 from nearshot.model.model import Model
 from nearshot.model.prediction import to_numpy
-from nearshot.notices import collect_notices
 from nearshot.targets.notation import Array
 
-_N_FOLDS = 5
 _MIN_EXAMPLES_TO_JUDGE = 4
 """A label can look wrong only if its class has at least this many examples, its own included."""
 
@@ -31,7 +29,7 @@ def mask_judged_rows(held_out: OutOfFold) -> NDArray[np.bool_]:
 
 
 def find_suspects(held_out: OutOfFold) -> tuple[NDArray[np.int64], Array]:
-    """Return the indices of the rows that look mislabelled, likeliest first, and new values."""
+    """Return the indices of rows that look mislabelled, likeliest first, and better values."""
     suspicion = held_out.assessment["suspicion"]
     alternatives = held_out.assessment.get("rival", held_out.predictions[OWN_METHOD])
     is_disputed = mask_judged_rows(held_out) & (alternatives != held_out.truth)
@@ -48,8 +46,7 @@ def list_suspects(model: Model) -> pl.DataFrame:
     if can_cross_validate(model):
         held_out = predict_held_out(model)
         if len(held_out.truth) < len(labels):  # A large model holds out only its first examples.
-            with collect_notices():
-                held_out = cross_validate(model, _N_FOLDS, baselines=False)
+            held_out = model.compute_once(cross_validate_quietly)
         order, suggested = find_suspects(held_out)
         rows = held_out.positions[order]
         has_content = ~blank_rows_for_model(model, model.training_set.table)[rows]

@@ -164,6 +164,12 @@ class Job:
         with self.lock:
             return self.goal.stage == "finished"
 
+    @property
+    def accepts_predictions(self) -> bool:
+        """Tell whether the predictions are proved accurate enough. A search never proves that."""
+        with self.lock:
+            return self.goal.sought is None and self.progress().is_proved
+
     def progress(self) -> Progress:
         """Return the job's stage, what is proved so far, and its latest estimates."""
         with self.lock:

@@ -38,7 +38,8 @@ class RowFilter(BaseModel):
     ] = ""
     """Where the row's value comes from.
 
-    A "suspect" row has a label that looks wrong, and a "disputed" one such a guess and no label.
+    A "suspect" row has a label that looks wrong. A "disputed" row has no label, and a prediction
+    that differs from another model's guess.
     """
     least: FiniteFloat = 0
     most: FiniteFloat = 1
@@ -82,7 +83,7 @@ class Review:
             snapshot = job.store.snapshot()
             answers = job.goal.answers()
             hidden_rows = job.goal.hidden_rows()
-            is_proved = job.progress().is_proved and job.goal.sought is None
+            is_proved = job.accepts_predictions
             label_check = job.teacher.held_out_answers
             is_disputed = self._mask(self._find_disputed_rows(row_filter))
 

@@ -92,7 +92,7 @@ def export_rows(
     with job.lock:
         snapshot = job.store.snapshot()
         finished = FinishedRows.from_job(job, with_predictions=with_predictions)
-        is_proved = job.progress().is_proved and job.goal.sought is None
+        is_proved = job.accepts_predictions
         random_rows = labelled_random_rows(job, for_unlabelled_rows=True)
     if (
         with_predictions

@@ -36,8 +36,6 @@ from nearshot.labelling.teaching.teacher import Teacher
 from nearshot.targets.notation import Array
 
 _DEFAULT_ACCURACY = 0.9
-_MAX_FIRST_BATCH = 50
-"""Later batches hold up to half as many rows as have labels, so that teaching can end in time."""
 
 _MAX_COPIES_TAUGHT = 6
 """At most this many copies of one row are offered while teaching."""
@@ -180,7 +178,7 @@ class AccuracyGoal(Goal):
         """
         state = self.proof_state()
         teacher = self.teacher
-        n = min(n, max(_MAX_FIRST_BATCH, state.n_labelled // 2))
+        n = self.limit_batch(n)
         rows = self._find_copies_to_teach()[:n]
         n_more = n - len(rows)
         if n_more:

@@ -14,6 +14,8 @@ from nearshot.labelling.teaching.row_answers import RowAnswers
 from nearshot.labelling.teaching.teacher import Teacher
 from nearshot.targets.notation import Array
 
+_MAX_FIRST_BATCH = 50
+
 Indicator = Callable[[RowIndices, Array], Array]
 """A function from some rows and their values to which traits each row then has: (rows, traits)."""
 
@@ -186,6 +188,13 @@ class Goal(ABC):
         if self._row_status is None or self._row_status.version != self.store.version:
             self._row_status = read_row_status(self.store, self.pool.is_blank)
         return self._row_status
+
+    def limit_batch(self, n: int) -> int:
+        """Return how many of `n` rows to offer before the model must learn from their labels.
+
+        That is at most half as many as have labels, or 50 if that is more.
+        """
+        return min(n, max(_MAX_FIRST_BATCH, self.row_status().n_labelled // 2))
 
     def current_tolerance(self) -> float | None:
         """Return how far off a predicted number may be and still count as right.

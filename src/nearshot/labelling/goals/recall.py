@@ -29,8 +29,6 @@ _ROWS_PER_RANDOM_ROW = 4
 
 A model cannot rank a kind of row that it has never seen, and may put all of that kind last.
 """
-_MAX_FIRST_BATCH = 50
-"""Later batches hold up to half as many rows as have labels, so that the model can keep up."""
 
 
 class RecallGoal(Goal):
@@ -47,6 +45,8 @@ class RecallGoal(Goal):
         self.sought = store.settings["find"]
         teacher.seek(self.sought)
         self._record = SearchRecord(store, self.sought, self.pool.keys, self.row_status())
+        self._first_copies = find_first_copies(self.pool.keys)
+        """For each row, the first with the same cells. The pool's own go by the guess too."""
         self._shuffled = shuffle_pool(self.pool)
         self._ranking = RowRanking.from_scores(self._shuffled, None)
         self._findings: RecallFindings | None = None
@@ -125,11 +125,11 @@ class RecallGoal(Goal):
             rows = self._ranking.pick(n, self._record.mask_late_rows(self.row_status()), None)
             return [Offer(row, TO_FIND) for row in rows]
 
-        n = min(n, max(_MAX_FIRST_BATCH, findings.n_read // 2), findings.rows_left)
+        n = min(self.limit_batch(n), findings.rows_left)
         is_allowed = self._mask_worth_reading(can_be_offered)
         rows = self._ranking.pick(n, is_allowed, self.teacher if with_model else None)
         rows = self._mix_in_random_rows(rows, is_allowed)
-        # The best of a part of the rows are soon used up, and what is left is worse than random.
+        # While only some rows are encoded, their finds soon run out, so misses are no evidence.
         self._record.note_offer(rows if self._ranking.is_complete else [], findings.test.n_unread)
         return [Offer(row, TO_FIND) for row in rows]
 
@@ -141,7 +141,7 @@ class RecallGoal(Goal):
         """
         if not (self.teacher.is_prepared and self.pool.has_only_embeddings()):
             return can_be_offered
-        first_copies = find_first_copies(self.pool.keys)
+        first_copies = self._first_copies
         is_read = ~self.row_status().is_open
         copies_a_find = np.isin(first_copies, first_copies[self._mask_found()])
         rows = np.flatnonzero(can_be_offered & ~np.isin(first_copies, first_copies[is_read]))

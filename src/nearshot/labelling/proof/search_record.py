@@ -107,9 +107,10 @@ class SearchRecord:
         self._places = {row: n_unread - index for index, row in enumerate(rows)}
 
     def mark_changes(self, changes: Mapping[int, Entry]) -> Mapping[int, Entry]:
-        """Return a person's labels, skips and undos, each with a mark that has any draw.
+        """Return a person's labels, skips and undos, marked as belonging to this search.
 
-        A row that is not a find counts only once all those before it in its offer are dealt with.
+        The mark of an offered row also holds its turn, which makes the row count as evidence. A
+        row that is not a find gets that only once all before it in its offer are dealt with.
         Otherwise, labelling just the hopeless rows of a large offer would pass for a long dry run.
         """
         places = {}

@@ -25,6 +25,7 @@ _NOISE_VARIANCE = 0.3
 _MAX_LABELLED_ROWS = 2000
 """Beyond about this many labelled rows, the kernel includes only every second one, and so on."""
 _MIN_TRUST_TO_MEND_GUESSES = 0.25
+"""With this much trust in another model's guesses, a model mostly repeats them."""
 _SAMPLE_SALT = 2
 _SALT_PER_LABEL = 7919
 """A prime by which the salt moves on with each label, so that each shortlist is a fresh sample."""
