@@ -49,12 +49,14 @@ def format_count(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun}"
 
 
+def shorten(text: str, max_length: int) -> str:
+    """Return `text`, cut to `max_length` characters with an ellipsis if it is longer."""
+    return text if len(text) <= max_length else text[: max_length - 1] + "…"
+
+
 def quote(value: object, max_length: int = 60) -> str:
     """Return `value`'s text, cut to `max_length` with an ellipsis, then quoted and escaped."""
-    text = str(value)
-    if len(text) > max_length:
-        text = text[: max_length - 1] + "…"
-    return repr(text)
+    return repr(shorten(str(value), max_length))
 
 
 def format_list(values: Iterable[object], max_items: int = 8) -> str:

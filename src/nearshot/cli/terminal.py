@@ -22,7 +22,7 @@ from nearshot.data.output_columns import (
 )
 from nearshot.data.table import Origin
 from nearshot.files.csv_output import format_delimited
-from nearshot.wording import escape_control_codes
+from nearshot.wording import escape_control_codes, shorten
 
 _MAX_ROWS_SHOWN = 50
 _MAX_PROBABILITIES_SHOWN = 5
@@ -199,6 +199,4 @@ def _format_cell(cell: object, max_length: int = _MAX_TEXT_LENGTH) -> Text:
         text = f"{cell:.2f}" if 1 <= abs(cell) < 1e9 else f"{cell:.3g}"
     else:
         text = str(cell)
-    if len(text) > max_length:
-        text = text[: max_length - 1] + "…"
-    return Text(escape_control_codes(text))
+    return Text(escape_control_codes(shorten(text, max_length)))
