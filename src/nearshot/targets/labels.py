@@ -54,20 +54,11 @@ class LabelCoder(Coder):
         so a description replaces them, and the list is empty unless most classes have a description
         or a name in words.
         """
-        phrases = []
-        n_with_words = 0
-        for label in self.labels.tolist():
-            name = _split_into_words(format_cell(label))
-            is_in_words = isinstance(label, str) and _has_words(name)
-            description = descriptions.get(label)
-            if not description:
-                phrases.append(name)
-            elif is_in_words:
-                phrases.append(f"{name}: {description}")
-            else:
-                phrases.append(description)
-            if description or is_in_words:
-                n_with_words += 1
+        entries = [(label, descriptions.get(label)) for label in self.labels.tolist()]
+        phrases = [phrase_class(label, description) for label, description in entries]
+        n_with_words = sum(
+            bool(description) or _is_in_words(label) for label, description in entries
+        )
         return phrases if 2 * n_with_words > len(phrases) else []
 
     def class_weight_offset(self, counts: Tensor, class_weight: ClassWeight) -> Tensor:
@@ -172,6 +163,22 @@ def parse_python_class(label: Any) -> Any:
     if is_empty(label) or not isinstance(label, str | int | float):
         raise InputError(f"{quote(label)} is not a label. If you cannot tell, skip the row.")
     return replace_surrogates(label) if isinstance(label, str) else label
+
+
+def phrase_class(label: object, description: str | None) -> str:
+    """Return what an encoder reads of a class: its name in words, and then any description.
+
+    A description replaces a name such as 1 or "B".
+    """
+    name = _split_into_words(format_cell(label))
+    if not description:
+        return name
+    return f"{name}: {description}" if _is_in_words(label) else description
+
+
+def _is_in_words(label: object) -> bool:
+    """Return whether a class's label is a text with a word in it."""
+    return isinstance(label, str) and _has_words(_split_into_words(label))
 
 
 def _split_into_words(label: str) -> str:
