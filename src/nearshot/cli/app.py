@@ -25,13 +25,14 @@ from nearshot.cli.pretrain import pretrain
 from nearshot.cli.reproduce import reproduce
 from nearshot.cli.serve import serve
 from nearshot.cli.suggest import suggest
+from nearshot.cli.themes import themes
 from nearshot.cli.train import train
 from nearshot.errors import NearshotError, translate_memory_errors
 from nearshot.files.privacy import track_inputs
 from nearshot.wording import escape_control_codes
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Commands for your data": [label, suggest, predict, evaluate, fit, serve, pretrain],
+    "Commands for your data": [label, themes, suggest, predict, evaluate, fit, serve, pretrain],
     "Commands for researchers": [train, identify, reproduce],
 }
 """Every command, under the title and in the order with which `nearshot --help` lists it."""

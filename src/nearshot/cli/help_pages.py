@@ -39,6 +39,11 @@ LAYOUTS: dict[str, Layout] = {
         "The page and its labels": "--labels --port --no-browser",
         **_DATA_GROUPS,
     },
+    "themes": {
+        _COMMON: "--output --number --classes --use",
+        "Reading the data": "--sheet --ignore --column --raw",
+        "Running": "--encoder --seed --device --no-cache --quiet",
+    },
     "suggest": {
         _COMMON: "--target --classes --output --number --random --all-rows",
         **_DATA_GROUPS,

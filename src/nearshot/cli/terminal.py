@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from nearshot.cli.messages import remark
+from nearshot.data.codebook import EXAMPLE_COLUMNS, LABEL_COLUMN, ROWS_COLUMN
 from nearshot.data.output_columns import (
     PREDICTION,
     PROBABILITY_PREFIX,
@@ -64,6 +65,19 @@ def print_suggestions(frame: pl.DataFrame, origin: Origin, *, raw: bool) -> None
     shown = frame.head(_MAX_ROWS_SHOWN)[[*input_columns[:n_fitting], picked_column]]
     print_table(shown.columns, shown.rows())
     remark("To label these rows in a spreadsheet, pass -o FILE.")
+
+
+def print_codebook(codebook: pl.DataFrame, origin: Origin, *, raw: bool) -> None:
+    """Print proposed themes: as CSV for a pipe, or as a table with one typical text of each.
+
+    `origin` and `raw` are as for `print_suggestions`.
+    """
+    if not sys.stdout.isatty():
+        _print_csv([codebook], origin, raw=raw)
+    elif len(codebook):
+        shown = codebook[[LABEL_COLUMN, ROWS_COLUMN, EXAMPLE_COLUMNS[0]]]
+        print_table(shown.columns, shown.rows())
+        remark("To keep these as a codebook, with their descriptions, pass -o FILE.")
 
 
 def print_predictions(frames: Iterable[pl.DataFrame], origin: Origin, *, raw: bool) -> None:

@@ -14,6 +14,12 @@ from nearshot.wording import Option, format_list, quote
 Codebook = dict[Any, str]
 """Each class's label and description, in the user's order. No description is an empty string."""
 
+# The columns of a codebook's file. Only the first two are read. `nearshot themes` adds the others.
+LABEL_COLUMN = "label"
+DESCRIPTION_COLUMN = "description"
+ROWS_COLUMN = "rows"
+EXAMPLE_COLUMNS = ("example_1", "example_2", "example_3")
+
 
 def build_codebook(classes: object) -> Codebook:
     """Build a codebook, a dict from each class's label to its description, from a caller's value.

@@ -42,6 +42,7 @@ class Limit(NamedTuple):
 ROWS = Limit(10_000_000, "rows")
 COLUMNS = Limit(20_000, "columns")
 CLASSES = Limit(10_000, "classes")
+THEMES = Limit(1_000, "themes")
 LEVELS = Limit(200, "levels of a rating")
 CELL_LENGTH = Limit(1_000_000, "characters in a cell")
 IMAGE_PIXELS = Limit(120_000_000, "pixels")

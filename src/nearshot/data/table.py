@@ -118,6 +118,10 @@ class Origin:
         """
         return replace(self.without_file(), n_sheets=0, empty_rows=[])
 
+    def for_new_table(self) -> "Origin":
+        """Return this origin for an output with rows and columns of its own, such as shares."""
+        return replace(self.for_other_rows(), titles={}, index=(), sheet=None, is_untyped=False)
+
     def with_target(self, columns: Iterable[str], *, holds_classes: bool) -> "Origin":
         """Return this origin, with a record of whether the target's `columns` hold classes.
 

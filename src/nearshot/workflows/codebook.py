@@ -4,7 +4,7 @@ import csv
 from pathlib import Path
 
 from nearshot.data.cells import find_similar_pair, fold_loosely, format_cells
-from nearshot.data.codebook import Codebook, validate_codebook
+from nearshot.data.codebook import DESCRIPTION_COLUMN, LABEL_COLUMN, Codebook, validate_codebook
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.files.catalogue import read_chunks
@@ -68,15 +68,15 @@ def _read_codebook_file(path: Path) -> Codebook:
 
     Return each class's description, or "", by its name. Raise an `InputError` if "label" is absent.
     """
-    (table,) = read_chunks(path, cells_at_once=None, expected=["label", "description"])
-    label_column = table.find_column("label")
+    (table,) = read_chunks(path, cells_at_once=None, expected=[LABEL_COLUMN, DESCRIPTION_COLUMN])
+    label_column = table.find_column(LABEL_COLUMN)
     if not label_column:
         raise InputError(
             f"{path} needs a header with a column 'label', and perhaps 'description'. Its "
             f"first row has {format_list(table.columns)}."
         )
     labels = format_cells(table.columns[label_column])
-    description_column = table.find_column("description")
+    description_column = table.find_column(DESCRIPTION_COLUMN)
     if description_column:
         descriptions = format_cells(table.columns[description_column])
     else:

@@ -187,9 +187,7 @@ class PredictionRun:
         self.aggregator.report()
         shares_file = self.aggregator.shares_file
         if shares_file:
-            origin = replace(
-                self.origin.for_other_rows(), titles={}, index=(), sheet=None, is_untyped=False
-            )
+            origin = self.origin.for_new_table()
             shares = self.aggregator.estimate_shares()
             write_table([shares], shares_file, raw=self.options.raw, origin=origin)
         if self.copier:

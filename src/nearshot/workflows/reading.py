@@ -18,6 +18,7 @@ from nearshot.files.container import is_container
 from nearshot.files.folders import is_folder_of_files
 from nearshot.model.options import Options, resolve_seed
 from nearshot.model.recipes.catalogue import find_recipe
+from nearshot.notices import collect_notices
 from nearshot.targets.catalogue import find_target
 from nearshot.wording import Option, format_list, quote
 from nearshot.workflows.added_columns import (
@@ -89,6 +90,16 @@ def read_rows_to_label(
     notation = labelled.model_options.kind.notation
     notation.report_joined_labels(labelled.y, quote(labelled.target_name), list(codebook))
     return labelled.without_blank_columns()
+
+
+def read_unlabelled_rows(path: Path, options: DataOptions) -> LabelledDataset:
+    """Read a whole file or folder that has no target, with any classes that the user named."""
+    codebook = read_codebook(options.classes, exact_labels=options.exact_labels)
+    data = _read_whole(path, options, like=None)
+    if not len(data.cells):
+        raise InputError(f"{data.cells.source} has no rows.")
+    with collect_notices():  # They advise on a target, and on columns that only a model reads.
+        return _build_labelled(data, (), options, codebook, needs_labels=False)
 
 
 def read_like_examples(

@@ -153,7 +153,7 @@ def choose_task(
     task = implied_task(table, target_columns, options.label_separator)
     if task:
         return task
-    if options.classes or not _has_values(table, target_columns[0]):
+    if options.classes or not (target_columns and _has_values(table, target_columns[0])):
         return DEFAULT_TASK
     return infer_task(table, target_columns[0])
 

@@ -45,7 +45,7 @@ class EmbeddingStore:
         contents = _list_contents(table, columns or ())
         vectors_by_encoder: VectorsByEncoder = {}
         for identity in encoders:
-            vectors = self._read(identity.key, contents)
+            vectors = self.read(identity.key, contents)
             missing = [content for content in contents if content not in vectors]
             if missing:
                 embedder = self._options.make_embedder()
@@ -69,7 +69,7 @@ class EmbeddingStore:
                 if n_written == len(data):  # Otherwise the disk is full, and it is encoded again.
                     self._spans[encoder_key][content] = start, len(data)
 
-    def _read(self, encoder_key: EncoderKey, contents: list[str]) -> dict[str, Vector]:
+    def read(self, encoder_key: EncoderKey, contents: list[str]) -> dict[str, Vector]:
         """Return one encoder's cached vector for each of the `contents` that has one.
 
         The result is keyed by content, which is a text or an image's digest.

@@ -16,6 +16,7 @@ from nearshot.data.matching import select_columns
 from nearshot.data.readable_columns import with_readable_text
 from nearshot.data.table import Table
 from nearshot.encoders.embedder import EncoderIdentity, VectorsByEncoder
+from nearshot.encoders.encoder import Vector
 from nearshot.encoders.presets import prefer_siglip
 from nearshot.encoders.text_checks import report_unreadable_texts
 from nearshot.features.columns import Column, EncodedColumn, select_encoded
@@ -256,6 +257,23 @@ class Pool:
         are encoded, and kept for later.
         """
         return self._embeddings.embed(table, self._encoded_columns, self.encoders)
+
+    @property
+    def text_columns(self) -> list[str]:
+        """Return the names of the columns of text that count before any label does."""
+        return [column.name for column in self._encoded_columns if column.kind == "text"]
+
+    def read_texts(self, rows: RowIndices) -> list[tuple[str, ...]]:
+        """Return the cells of `text_columns` in each of the rows at these positions."""
+        columns = self.table.take(rows).columns
+        return list(zip(*(format_cells(columns[name]) for name in self.text_columns), strict=True))
+
+    def embed_texts(self, texts: list[str]) -> list[Vector]:
+        """Return each text encoder's embeddings of any `texts`. New ones are not kept."""
+        encoders = [identity for identity in self.encoders if identity.kind == "text"]
+        known = {identity.key: self._embeddings.read(identity.key, texts) for identity in encoders}
+        blocks = self.options.make_embedder(known).embed(encoders, texts, {})
+        return [vectors for name, vectors in blocks if name == "embedding"]
 
     def attach_embeddings(self, model: Model, table: Table) -> Model:
         """Return the model with the embeddings of a table's rows, so it need not encode them."""
