@@ -138,15 +138,6 @@ def test_guesses_that_have_lost_their_source_are_pointed_out(nearshot):
     assert "the target of 30 rows is an earlier answer" in result.err
 
 
-def test_a_second_question_cannot_take_the_marks_of_the_first(nearshot):
-    rows = sheet()
-    rows.assign(mood=rows.y.where(rows.index < 20, "")).to_csv("sheet.csv", index=False)
-    fill(nearshot, "sheet.csv", "once.csv", "--ignore", "mood")
-    result = nearshot("predict", "once.csv", "--target", "mood", "--fill", "-o", "twice.csv")
-    assert "mark the guesses in 'y'" in result.err
-    assert not Path("twice.csv").exists()
-
-
 def test_corrections_among_the_queries_are_kept_with_a_notice(nearshot):
     sheet()[:GIVEN].to_csv("sheet.csv", index=False)
     sheet()[GIVEN:].to_csv("new.csv", index=False)
@@ -185,7 +176,7 @@ def test_columns_of_ticks_are_each_filled(nearshot):
     found.loc[45, "y"] = str(1 - int(found.y[45]))
     found.to_csv("edited.csv", index=False)
     assert examples_in(nearshot, "edited.csv", "--target", "red") == GIVEN + 1
-    assert "mark the guesses in 'red'" in nearshot("evaluate", "once.csv", "--target", "y").err
+    assert "together with 'red'" in nearshot("evaluate", "once.csv", "--target", "y").err
 
 
 def test_ticks_are_filled_in_their_own_words(nearshot):

@@ -17,7 +17,10 @@ from nearshot.data.output_columns import (
     PREDICTION,
     PROBABILITY_PREFIX,
     Evidence,
+    Questions,
+    is_added_name,
     is_reason_or_evidence_column,
+    prefixed_name,
     read_evidence,
     read_reasons,
 )
@@ -88,7 +91,7 @@ def print_predictions(frames: Iterable[pl.DataFrame], origin: Origin, *, raw: bo
     spreadsheet would run as a formula gets a leading apostrophe.
     """
     if sys.stdout.isatty():
-        _preview_predictions(next(iter(frames)))
+        _preview_predictions(_without_other_questions(next(iter(frames)), origin.questions))
     else:
         _print_csv(frames, origin, raw=raw)
 
@@ -103,6 +106,20 @@ def _print_csv(frames: Iterable[pl.DataFrame], origin: Origin, *, raw: bool) -> 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", newline="")
     sys.stdout.writelines(format_delimited(frames, origin, guard_formulas=not raw))
+
+
+def _without_other_questions(frame: pl.DataFrame, questions: Questions) -> pl.DataFrame:
+    """Return an output as it would be if its file had one question, which is easier to read."""
+    start = prefixed_name(questions.prefix, "")
+    plain_names = {
+        name: name.removeprefix(start) for name in frame.columns if name.startswith(start)
+    }
+    renames = {name: plain for name, plain in plain_names.items() if is_added_name(plain)}
+    if not questions.prefix:
+        return frame
+    return frame.drop(*questions.other_added, *renames.values(), strict=False).rename(
+        renames, strict=False
+    )
 
 
 def _preview_predictions(frame: pl.DataFrame) -> None:

@@ -5,6 +5,7 @@ Whatever writes such a column, recognises it in an input, or shows it, takes the
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from itertools import count, takewhile
 from typing import Any, NamedTuple
 
@@ -58,6 +59,25 @@ class Evidence(NamedTuple):
     path: str | None = None
 
 
+@dataclass(frozen=True)
+class Questions:
+    """What a file holds of other questions than the target. With one question, all is empty."""
+
+    prefix: str = ""
+    """The name with which the target's added columns must start in an output."""
+    other_answers: tuple[str, ...] = ()
+    """The columns that earlier runs filled in for other questions."""
+    other_added: tuple[str, ...] = ()
+    """The columns that those runs added."""
+    output_names: Mapping[str, str] = field(default_factory=dict)
+    """An output's names for the file's columns that are read under another name."""
+
+    @property
+    def other_columns(self) -> list[str]:
+        """Return every column that belongs to another question, none of which is a feature."""
+        return [*self.other_answers, *self.other_added]
+
+
 _REASON_COLUMN = re.compile(rf"{REASON_PREFIX}(\d+)(?:_weight)?")
 _EVIDENCE_COLUMN = re.compile(rf"{EVIDENCE_PREFIX}\d+_(?:{'|'.join(Evidence._fields)})")
 
@@ -76,18 +96,28 @@ def reason_column_pair(rank: int | str) -> tuple[str, str]:
     return f"{REASON_PREFIX}{rank}", f"{REASON_PREFIX}{rank}_weight"
 
 
-def evidence_column(rank: int, field: str) -> str:
+def evidence_column(rank: int, part: str) -> str:
     """Return the name of an output column about a cited example, such as "evidence_1_label".
 
-    A prediction cites the examples that support it most, and `rank` is 1 for the strongest. `field`
+    A prediction cites the examples that support it most, and `rank` is 1 for the strongest. `part`
     is a field of `Evidence`, such as "row", "label" or "weight".
     """
-    return f"{EVIDENCE_PREFIX}{rank}_{field}"
+    return f"{EVIDENCE_PREFIX}{rank}_{part}"
 
 
 def displaced_name(name: str) -> str:
     """Return "input_" + `name`, the new name of a user's column that clashes with an added one."""
     return f"input_{name}"
+
+
+def prefixed_name(question: str, name: str) -> str:
+    """Return an added column's `name` in a file with several questions, as "themes_source"."""
+    return f"{question}_{name}"
+
+
+def is_added_name(name: str) -> bool:
+    """Return whether any command could add a column called `name` to a file with one question."""
+    return name == PICKED or name in SEARCH_COLUMNS or is_output_column(name)
 
 
 def is_output_column(name: str) -> bool:
@@ -133,7 +163,7 @@ def read_evidence(row: Mapping[str, Any]) -> list[Evidence]:
     """
     ranks = takewhile(lambda rank: row.get(evidence_column(rank, "row")), count(1))
     return [
-        Evidence._make(row.get(evidence_column(rank, field)) for field in Evidence._fields)
+        Evidence._make(row.get(evidence_column(rank, part)) for part in Evidence._fields)
         for rank in ranks
     ]
 

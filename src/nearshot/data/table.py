@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from nearshot.data import limits
 from nearshot.data.cells import as_text, fold_case, replace_surrogates
+from nearshot.data.output_columns import Questions
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
 from nearshot.wording import format_list, quote, source_prefix, suggest_choice
@@ -106,6 +107,8 @@ class Origin:
     """Whether the file holds even its numbers as text, as a CSV file does."""
     targets: dict[str, bool] = field(default_factory=dict)
     """For an output: whether each target column holds classes, by its name with the case folded."""
+    questions: Questions = field(default_factory=Questions)
+    """The columns of any other questions that the file has answers to."""
 
     def without_file(self) -> "Origin":
         """Return this origin without the whole file, which only an output of all its rows needs."""

@@ -113,6 +113,11 @@ def find_non_feature_columns(frame: pl.DataFrame) -> list[str]:
     return [*names, *_find_search_columns(frame)]
 
 
+def list_answer_columns(table: Table) -> list[str]:
+    """Return the columns that earlier runs added, and those filled for other questions."""
+    return [*find_non_feature_columns(table.frame), *table.origin.questions.other_columns]
+
+
 def _find_search_columns(frame: pl.DataFrame) -> list[str]:
     """Return the names of the columns that the export of a search added.
 

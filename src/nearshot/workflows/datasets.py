@@ -211,16 +211,27 @@ class LabelledDataset:
         These are columns that the examples fill in, and that the user did not ask for by name. The
         list is empty if no feature would remain, or if a pretrained learner fixes the columns.
         """
+        return self._select_droppable(find_columns_left_blank(self.example_features, queries))
+
+    def without_other_questions(self, queries: Table) -> "LabelledDataset":
+        """Return this dataset without the features that an earlier run filled in the `queries`.
+
+        Such a column holds people's labels here, but a model's answers there.
+        """
+        filled = map(self.data.features.find_column, queries.origin.questions.other_answers)
+        names = self._select_droppable(list(filter(None, filled)))
+        return replace(self, data=replace(self.data, features=self.data.features.drop(names)))
+
+    def _select_droppable(self, names: list[str]) -> list[str]:
+        """Return those of the features `names` that neither the user nor the learner asked for.
+
+        The list is empty if no feature would remain.
+        """
         if self.model_options.recipe.fixed_columns:
             return []
-        features = self.example_features
         requested = set(map(fold_case, [*self.model_options.keep, *self.model_options.columns]))
-        names = [
-            name
-            for name in find_columns_left_blank(features, queries)
-            if fold_case(name) not in requested
-        ]
-        return names if len(names) < features.width else []
+        names = [name for name in names if fold_case(name) not in requested]
+        return names if len(names) < self.data.features.width else []
 
     def without_blank_columns(self, queries: Sequence[Table] | None = None) -> "LabelledDataset":
         """Return this dataset without the features that `queries` leave blank, with a notice.

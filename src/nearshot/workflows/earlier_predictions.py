@@ -10,7 +10,7 @@ changes must not pass for corrections.
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 
@@ -22,14 +22,12 @@ from nearshot.data.cells import fold_case, fold_loosely, format_cells
 from nearshot.data.label_sets import NO_LABELS, LabelSetFormat
 from nearshot.data.lists import parse_bracketed_list
 from nearshot.data.numbers import parse_number
-from nearshot.data.output_columns import GIVEN, PREDICTED, PREDICTION, SOURCE, is_output_column
+from nearshot.data.output_columns import GIVEN, PREDICTED, PREDICTION, SOURCE
 from nearshot.data.separators import LABEL_SEPARATORS
 from nearshot.data.table import Table
 from nearshot.data.target_cells import extract_labels
-from nearshot.data.tick_boxes import KNOWN_MARKS, Marks, interpret_marks
-from nearshot.errors import InputError
+from nearshot.data.tick_boxes import Marks, interpret_marks
 from nearshot.notices import Notice, notify
-from nearshot.wording import format_list
 from nearshot.workflows.added_columns import (
     find_non_feature_columns,
     folded_cells,
@@ -113,8 +111,7 @@ def clear_unreviewed_predictions(
     repeated in a column "prediction". Any other table is returned as it is. A prediction is
     unreviewed if nobody has changed it, or confirmed it by setting the row's "source" to "given".
     `form` is what is known of how several labels are written, and the `unlabelled` values mean no
-    label. With `exact_labels`, a change of case or spacing alone can count as a correction. Raise
-    an `InputError` if the predictions seem to be for another column than the target.
+    label. With `exact_labels`, a change of case or spacing alone can count as a correction.
     """
     frame = table.frame
     if not target_columns or (PREDICTION not in table.columns and not is_filled_file(frame)):
@@ -127,9 +124,8 @@ def clear_unreviewed_predictions(
     sources = folded_cells(frame, SOURCE)
     predictions = folded_cells(frame, PREDICTION)
     is_unconfirmed = sources != GIVEN
-    _check_filled_target(table, target_columns, targets, predictions, is_unconfirmed)
 
-    is_same, is_rounded = _compare_with_predictions(targets, predictions, form.separator)
+    is_same, is_rounded = compare_with_predictions(targets, predictions, form.separator)
     if exact_labels and len(target_columns) == 1 and is_same.any():
         exact_targets = format_cells(labels.columns[target_columns[0]])
         is_same &= ~_mask_retyped(exact_targets, format_cells(frame[PREDICTION]))
@@ -209,65 +205,7 @@ def _report_unmarked_predictions(
         notify(PredictionsUnmarked(table.source, n_equal))
 
 
-def _check_filled_target(
-    table: Table,
-    target_columns: Sequence[str],
-    targets: Texts,
-    predictions: Texts,
-    is_unconfirmed: Mask,
-) -> None:
-    """Raise an `InputError` if an earlier run seems to have filled a column besides the target.
-
-    A run that writes predictions into a column records them in the added columns "source" and
-    "prediction", which cannot describe a second target too. `targets` and `predictions` hold each
-    row's target and earlier prediction as text. `is_unconfirmed` is a mask of the rows whose
-    "source" is not "given", the word for a person's label.
-    """
-    other_columns = {
-        fold_case(name): name
-        for name in table.columns
-        if name not in target_columns and not is_output_column(name)
-    }
-    distinct_predictions = set(predictions[is_unconfirmed]) - {"", NO_LABELS}
-    predicted_labels = _collect_labels(distinct_predictions)
-
-    filled_columns = []
-    if predicted_labels <= {*other_columns, *map(fold_case, target_columns)}:
-        # Each predicted label names a column, so the run may have filled columns of 0 and 1.
-        foreign_labels = predicted_labels - _collect_labels(targets)
-        filled_columns = [
-            name
-            for label, name in other_columns.items()
-            if label in foreign_labels and _is_indicator_column(table.frame, name)
-        ]
-    if distinct_predictions and not filled_columns:
-        # If the target seldom holds a predicted value, look for a column that equals them.
-        n_like_predictions = sum(text in distinct_predictions for text in targets[is_unconfirmed])
-        if 2 * n_like_predictions < is_unconfirmed.sum():
-            filled_columns = [
-                name
-                for name in other_columns.values()
-                if (folded_cells(table.frame, name) == predictions)[is_unconfirmed].mean() > 0.5
-            ]
-    if filled_columns:
-        raise InputError(
-            f"{table.message_prefix}the columns 'source' and 'prediction' mark the guesses in "
-            f"{format_list(filled_columns)}. Fill each question in a copy of its own, or delete "
-            "the added columns once you have checked those guesses."
-        )
-
-
-def _collect_labels(texts: Iterable[str]) -> set[str]:
-    """Return every label in these texts, each of which may join several with "|"."""
-    return {label for text in texts for label in text.split(LABEL_SEPARATORS[0])}
-
-
-def _is_indicator_column(frame: pl.DataFrame, column: str) -> bool:
-    """Return whether every cell of a column is empty or means yes or no, or is its own name."""
-    return set(folded_cells(frame, column)) <= {*KNOWN_MARKS, fold_case(column)}
-
-
-def _compare_with_predictions(
+def compare_with_predictions(
     targets: Texts, predictions: Texts, label_separator: str | None
 ) -> tuple[Mask, Mask]:
     """Return masks of the rows whose target equals, or else rounds, its earlier prediction.

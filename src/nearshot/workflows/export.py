@@ -11,6 +11,7 @@ from nearshot.data.output_columns import (
     ACCEPTED,
     CONFIDENCE,
     LOWER,
+    PICKED,
     PREDICTION,
     SOURCE,
     UPPER,
@@ -37,6 +38,7 @@ from nearshot.workflows.added_columns import (
 )
 from nearshot.workflows.datasets import LabelledDataset
 from nearshot.workflows.filling import RowValues, TargetFiller
+from nearshot.workflows.questions import prefix_added_columns
 
 _FORMATS_WITH_DISTINCT_NAMES = (".parquet", ".jsonl", ".json")
 """The formats that cannot give back a header in which a title is repeated."""
@@ -117,6 +119,7 @@ def export_rows(
     if finished.order is not None:
         cells = append_output_columns(cells, finished.build_search_columns(), cells.columns)
         cells, origin = cells[finished.order], origin.for_other_rows()
+    cells = prefix_added_columns(cells, [*find_earlier_output_columns(cells), PICKED], origin)
     write_table([cells], path, raw=raw, origin=origin)
 
 

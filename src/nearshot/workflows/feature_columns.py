@@ -156,23 +156,25 @@ def _drop_non_features(
 ) -> Table:
     """Return the table without its target, the `ignored` columns, IDs and nearshot's own columns.
 
-    Those last are the columns that an earlier run added, such as "prediction". Formulas that read
-    them or the target go too. The `kept` columns stay whatever they look like, and IDs stay if
-    nothing else would. Raise an `InputError` if no column is left.
+    Those last are the columns that an earlier run added, such as "prediction", or filled for
+    another question. Formulas that read them or the target go too. The `kept` columns stay whatever
+    they look like, and IDs stay if nothing else would. Raise an `InputError` if no column is left.
     """
     exempt = [*target_columns, *map(table.require_column, kept)]
     added_columns = [name for name in find_non_feature_columns(table.frame) if name not in exempt]
     unexpected = [name for name in added_columns if name not in ignored]
     if unexpected:
         notify(AddedColumnsIgnored(table.source, unexpected))
+    added_columns += [name for name in table.origin.questions.other_columns if name not in exempt]
     side_notes = [name for name in table.origin.side_notes if name not in exempt]
     dropped = [*target_columns, *added_columns, *side_notes]
     for name in map(table.require_column, ignored):
         dropped += [name, *table.find_repeats(name)]
+    answers = {*target_columns, *added_columns, *table.origin.questions.output_names}
     computed = [
         name
         for name, inputs in table.origin.formula_inputs.items()
-        if inputs & {*target_columns, *added_columns} and name not in (*exempt, *dropped)
+        if inputs & answers and name not in (*exempt, *dropped)
     ]
     if computed:
         notify(ComputedFromTarget(table.source, computed))

@@ -22,7 +22,7 @@ from nearshot.labelling.storage.label_file import Entry, LabelFile
 from nearshot.labelling.teaching.pool import Pool
 from nearshot.notices import notify
 from nearshot.wording import Option, quote
-from nearshot.workflows.added_columns import find_non_feature_columns
+from nearshot.workflows.added_columns import list_answer_columns
 from nearshot.workflows.datasets import LabelledDataset
 from nearshot.workflows.nearby_labels import report_nearby_labels
 from nearshot.workflows.options import DataOptions
@@ -232,7 +232,7 @@ def _build_job(
     """
     cells = labelled.data.cells
     features = labelled.data.features
-    hidden_columns = {*labelled.target_columns, *find_non_feature_columns(cells.frame)}
+    hidden_columns = {*labelled.target_columns, *list_answer_columns(cells)}
     visible_cells = cells.drop(hidden_columns - set(features.columns))
     if labelled.data.files and features.form != "images":
         # The page shows a file's whole text, which the cells do not hold.

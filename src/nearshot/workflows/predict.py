@@ -18,7 +18,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearshot.data.output_columns import PROBABILITY_PREFIX
+from nearshot.data.output_columns import PICKED, PROBABILITY_PREFIX
 from nearshot.data.table import Origin, Table
 from nearshot.errors import InputError
 from nearshot.evaluation.audit import KnownLabels, Objection
@@ -30,7 +30,11 @@ from nearshot.notices import Notice, notify
 from nearshot.progress import progress_bar
 from nearshot.targets.kind import TargetKind
 from nearshot.wording import Option
-from nearshot.workflows.added_columns import append_output_columns, is_filled_file
+from nearshot.workflows.added_columns import (
+    append_output_columns,
+    has_picked_column,
+    is_filled_file,
+)
 from nearshot.workflows.aggregator import PredictionAggregator
 from nearshot.workflows.copying import FileCopier
 from nearshot.workflows.datasets import Dataset, LabelledDataset
@@ -39,6 +43,7 @@ from nearshot.workflows.groups import fit_groups
 from nearshot.workflows.options import DataOptions, open_mapper
 from nearshot.workflows.prediction_columns import PredictedRows, predict_output_columns
 from nearshot.workflows.queries import QueryReader
+from nearshot.workflows.questions import prefix_added_columns
 from nearshot.workflows.reading import read_examples, stream_dataset
 from nearshot.workflows.row_files import locate_evidence
 from nearshot.workflows.saved_models import open_model
@@ -164,9 +169,10 @@ class PredictionRun:
                 if destination:
                     cells = data.locate_files(cells, destination)
                     predictions = locate_evidence(predictions, destination)
-                if index == 0 and is_filled_file(table.frame):
+                if index == 0:
+                    has_picks = has_picked_column(table.frame)
                     # Left beside new predictions, the old ones would pass for corrections.
-                    self.fill = True
+                    self.fill |= is_filled_file(table.frame)
                 if self.fill:
                     cells, predictions, known_labels = filler.fill_unlabelled(
                         data, cells, predictions
@@ -178,7 +184,9 @@ class PredictionRun:
                 if self.copier:
                     self.copier.observe(data, predictions, known_labels, filler)
                 new_columns = self.aggregator.count_and_trim(predictions, known_labels)
-                yield append_output_columns(cells, new_columns, protected=filler.target_columns)
+                cells = append_output_columns(cells, new_columns, protected=filler.target_columns)
+                added = [*new_columns.columns, *([PICKED] if has_picks else [])]
+                yield prefix_added_columns(cells, added, table.origin)
             if n_labelled == n_rows > 0:
                 report_nothing_filled(table, filler.target_columns, self.options.unlabelled)
 
@@ -263,6 +271,8 @@ class PredictionRun:
         """
         reader = self._open_queries(queries, labelled.data)
         data = reader.first_chunk
+        if data.cells.origin.questions.other_answers:
+            labelled = labelled.without_other_questions(data.cells)
         # Sampling may read the whole file, so it waits until the first chunk gives cause.
         if labelled.find_blank_columns([data.features]):
             labelled = labelled.without_blank_columns(reader.sample_features)

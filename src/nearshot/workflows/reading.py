@@ -22,7 +22,7 @@ from nearshot.notices import collect_notices
 from nearshot.targets.catalogue import find_target
 from nearshot.wording import Option, format_list, quote
 from nearshot.workflows.added_columns import (
-    find_non_feature_columns,
+    list_answer_columns,
     match_displaced_columns,
     restore_output_names,
 )
@@ -34,6 +34,7 @@ from nearshot.workflows.feature_columns import (
     select_features,
 )
 from nearshot.workflows.options import DataOptions
+from nearshot.workflows.questions import focus_on_target
 from nearshot.workflows.row_content import read_folder_rows, read_table_rows
 from nearshot.workflows.target_columns import (
     DEFAULT_TARGET,
@@ -122,7 +123,7 @@ def read_like_examples(
             data.cells, target_columns, options, model_options.kind.task, known=()
         )
         model_options = replace(model_options, form=label_format)
-    added_columns = set(find_non_feature_columns(data.cells.frame))
+    added_columns = set(list_answer_columns(data.cells))
     unused_columns = added_columns - set(examples.example_features.columns)
     if data.has_named_features:
         data = replace(data, features=data.features.drop([*target_columns, *unused_columns]))
@@ -182,7 +183,7 @@ def stream_dataset(
     )
     datasets = (
         Dataset(table, match_displaced_columns(table, expected_columns))
-        for table in map(restore_output_names, chunks)
+        for table in focus_on_target(map(restore_output_names, chunks), options)
     )
     for data in read_table_rows(datasets, path.parent, options, like):
         yield data.with_guesses_from(options.guesses)

@@ -23,7 +23,7 @@ from nearshot.files.file_kinds import FILE_KINDS, IMAGES, TEXTS, FileKind
 from nearshot.files.folders import read_folder
 from nearshot.notices import ColumnNotice, notify
 from nearshot.wording import Option, format_list
-from nearshot.workflows.added_columns import find_non_feature_columns
+from nearshot.workflows.added_columns import list_answer_columns
 from nearshot.workflows.datasets import Dataset
 from nearshot.workflows.options import DataOptions
 from nearshot.workflows.path_columns import PathColumn, choose_image_column, choose_path_column
@@ -159,7 +159,7 @@ def _list_usable_columns(table: Table, options: DataOptions) -> list[str]:
             for name in (*targets, *options.ignore, options.group, options.guesses)
             if name
         ),
-        *find_non_feature_columns(table.frame),
+        *list_answer_columns(table),
     }
     return [name for name in chosen or table.columns if name not in excluded]
 

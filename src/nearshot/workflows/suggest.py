@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from nearshot.data.output_columns import PICKED
 from nearshot.data.table import Origin
 from nearshot.encoders.siglip import SIGLIP_NAME
 from nearshot.evaluation.audit import Audit, Objection
@@ -26,6 +27,7 @@ from nearshot.workflows.added_columns import (
 )
 from nearshot.workflows.datasets import LabelledDataset
 from nearshot.workflows.options import DataOptions
+from nearshot.workflows.questions import prefix_added_columns
 from nearshot.workflows.reading import read_rows_to_label
 from nearshot.workflows.unlabelled import nothing_to_label_error
 
@@ -129,6 +131,7 @@ def suggest_rows(
     picks = np.full(len(cells), None)
     picks[rows] = np.where(is_random, AT_RANDOM, TO_LEARN)
     frame = append_picked_column(frame, picks, rows_keeping_marks)
+    frame = prefix_added_columns(frame, [PICKED], cells.origin)
 
     output_rows = rows
     if include_other_rows:

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from nearshot.data.cells import fold_case, format_cell, is_empty
-from nearshot.data.output_columns import PICKED, displaced_name, is_output_column
+from nearshot.data.output_columns import displaced_name
 from nearshot.data.table import Origin, SheetLayout
 from nearshot.files.xlsx.addresses import MAX_COLUMNS, Area
 from nearshot.files.xlsx.values import check_cell_length, restore_numbers
@@ -47,7 +47,9 @@ class SheetChanges:
         self.lines = layout.lines
         if sum(map(len, frames)) != len(self.lines):
             raise NotEditableError("the output has other rows")
-        output_names = _match_names(list(layout.columns), frames[0].columns)
+        output_names = _match_names(
+            list(layout.columns), frames[0].columns, origin.questions.output_names
+        )
         new_names = _place_columns(layout, output_names, frames[0].columns, first_free_column)
         # A dropped column that keeps its title counts as not renamed, so formulas can name it.
         output_names |= {
@@ -159,15 +161,13 @@ def _index_columns(frames: Iterable[pl.DataFrame]) -> list[dict[str, pl.Series]]
     return [{column.name: column for column in frame.get_columns()} for frame in frames]
 
 
-def _is_added_name(name: str) -> bool:
-    """Return whether nearshot could add a column called `name`."""
-    return name == PICKED or is_output_column(name)
-
-
-def _match_names(input_names: list[str], output_names: list[str]) -> dict[str, str | None]:
+def _match_names(
+    input_names: list[str], output_names: list[str], renames: Mapping[str, str]
+) -> dict[str, str | None]:
     """Map the name of each of the input's columns to its name in the output, or None if dropped.
 
     A user's "source" becomes "input_source", and an earlier run's "SOURCE" becomes "source".
+    `renames` holds the changes that a second question brings, such as to "themes_source".
     """
     in_input, in_output = set(input_names), set(output_names)
     matches: dict[str, str | None] = {}
@@ -175,7 +175,9 @@ def _match_names(input_names: list[str], output_names: list[str]) -> dict[str, s
         displaced = displaced_name(name)
         while displaced in in_input:
             displaced = displaced_name(displaced)
-        if _is_added_name(name) and displaced in in_output:
+        if renames.get(name) in in_output:
+            matches[name] = renames[name]
+        elif displaced in in_output:
             matches[name] = displaced
         elif name in in_output:
             matches[name] = name
