@@ -16,6 +16,7 @@ from benchmarks.common import markdown, on_each_core
 from benchmarks.text import read
 from nearshot import InContextClassifier
 from nearshot.data.inputs import as_table
+from nearshot.evaluation.shares import ShareEstimator
 
 TEXT_SETS = ("ag_news", "banking77", "snips", "sst2", "trec")
 LABELS, POOL, DRAWS, TABLE_DRAWS = 400, 2000, 100, 20
@@ -44,7 +45,8 @@ def _each_draw(name: str, x: Any, y: pd.Series, draws: int) -> Iterator[dict[str
         if audit.objection:
             yield found
             continue
-        table = audit.estimate_shares(chances.sum(axis=0), len(rest), 0.9)
+        estimator = ShareEstimator(audit, 0.9)
+        table = estimator.estimate_whole(chances.sum(axis=0), len(rest)).to_frame(estimator.labels)
         labels, shares, lower, upper = (column.to_numpy() for column in table)
         true = (truth[:, None] == labels).mean(axis=0)
         counts = (y.iloc[own].to_numpy()[:, None] == labels).sum(axis=0)

@@ -18,6 +18,7 @@ from nearshot.errors import InputError
 from nearshot.estimators.base import InContextEstimator, LearnerChoice, RandomState
 from nearshot.evaluation.audit import Audit, check_fraction, mask_accepted_rows
 from nearshot.evaluation.sample import RandomExamples
+from nearshot.evaluation.shares import ShareEstimator
 from nearshot.model.blanks import blank_rows_for_model
 from nearshot.model.options import Options
 from nearshot.model.prediction import Explanation, Prediction, to_numpy
@@ -295,9 +296,9 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         probabilities = self._predict_with(table, _class_probabilities)
         probabilities = probabilities[~blank_rows_for_model(model, table)]
         expected_counts = probabilities.sum(axis=0, dtype=float)
-        return self._build_audit(audit, table).estimate_shares(
-            expected_counts, len(probabilities), level
-        )
+        estimator = ShareEstimator(self._build_audit(audit, table), level)
+        shares = estimator.estimate_whole(expected_counts, len(probabilities))
+        return shares.to_frame(estimator.labels)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy of the predictions for labelled rows.

@@ -1,7 +1,7 @@
 """What a random sample of labelled rows lets us promise about some queries.
 
 An `Audit` first tests whether the sample looks like the queries. If it does, the sample's mistakes
-say which predictions can be accepted unchecked, and correct each label's share of the queries.
+say which predictions can be accepted unchecked, and `shares.py` corrects shares by them.
 """
 
 import math
@@ -10,11 +10,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from nearshot.data.blanks import find_columns_left_blank
-from nearshot.data.cells import format_cell
-from nearshot.data.matching import assign_row_ids
 from nearshot.data.output_columns import CONFIDENCE
 from nearshot.data.table import Table
 from nearshot.errors import InputError
@@ -22,11 +19,10 @@ from nearshot.evaluation import audit_notices as notices
 from nearshot.evaluation.cross_validation import mask_untrained_rows
 from nearshot.evaluation.promises import (
     count_min_rows,
-    estimate_corrected_shares,
     estimate_rows_needed,
     find_acceptance_threshold,
 )
-from nearshot.evaluation.sample import PredictedSample, RandomExamples, predict_examples_held_out
+from nearshot.evaluation.sample import PredictedSample, RandomExamples
 from nearshot.evaluation.sample_bias import (
     MAX_COMPARED_QUERIES,
     MIN_SAMPLE_ROWS,
@@ -38,7 +34,7 @@ from nearshot.evaluation.sample_bias import (
 )
 from nearshot.model.blanks import blank_rows_for_model
 from nearshot.model.model import Model
-from nearshot.model.prediction import Prediction, to_numpy
+from nearshot.model.prediction import Prediction
 from nearshot.notices import notify
 from nearshot.targets.notation import Array
 from nearshot.wording import Option, format_count, format_list, quote
@@ -48,15 +44,6 @@ _MAX_RARE_SHARE = 0.2
 _MAX_LISTED_CLASSES = 8
 _MAX_UNSEEN_MISTAKES = 0.5
 """The most mistakes about a class to assume in a sample that shows none."""
-
-
-class KnownLabels(NamedTuple):
-    """Rows whose labels are known, among those that shares are taken of."""
-
-    features: Table
-    y: Array
-    is_chosen: Array
-    """Whether each was singled out from the rows that the sample stands for, as a correction is."""
 
 
 class Objection(NamedTuple):
@@ -221,153 +208,6 @@ class Audit:
         if len(rare):
             counts = _format_class_counts([labels[index] for index in rare], n_hidden[rare])
             notify(notices.RareRowsHidden(n_accepted, counts))
-
-    # Each label's share
-
-    def estimate_shares(
-        self, total: Array, n_rows: int, level: float, known: Sequence[KnownLabels] = ()
-    ) -> pl.DataFrame:
-        """Estimate each label's share of some predicted rows and some labelled rows together.
-
-        People correct the predictions that are wrong. Counting those rows by their labels, and then
-        correcting the rest by the sample, would mend each mistake twice. So a row that was singled
-        out counts by its held-out probabilities, and its label only bounds the shares. With no
-        predicted rows, the labels are simply counted.
-
-        Parameters
-        ----------
-        total : array of shape (label,)
-            The sum of the predicted rows' probabilities, for each of the model's labels.
-        n_rows : int
-            The number of predicted rows.
-        level : float
-            How often an interval should hold the true share.
-        known : sequence of KnownLabels
-            The labelled rows. Blank ones do not count.
-
-        Returns
-        -------
-        polars.DataFrame
-            A row for each label, with the columns "label", "share", "lower" and "upper".
-        """
-        coder = self.model.examples.coder
-        known = [self._drop_blank_rows(rows) for rows in known]
-        if known:
-            known_y = np.concatenate([coder.match_label_types(rows.y) for rows in known])
-            is_chosen = np.concatenate([rows.is_chosen for rows in known])
-        else:
-            known_y = self.truth[:0]
-            is_chosen = np.zeros(0, dtype=bool)
-        n_all_rows = n_rows + len(known_y)
-        if not n_all_rows:
-            raise InputError("There are no rows to take shares of.")
-
-        # A label that the model has never seen still has its share.
-        model_labels = coder.labels.tolist()
-        given_labels = coder.notation.labels_in(self.truth) | coder.notation.labels_in(known_y)
-        unseen_labels = sorted(given_labels - set(model_labels), key=format_cell)
-        labels = model_labels + unseen_labels
-        memberships = coder.notation.memberships(known_y, labels)
-
-        # `counts` has three rows: the estimates, their lower ends and their upper ends.
-        counted_exactly = memberships[~is_chosen] if n_rows else memberships
-        counts = np.tile(counted_exactly.sum(axis=0), (3, 1)).astype(float)
-        if n_rows:
-            chosen_total = sum(
-                self._sum_held_out_probabilities(rows.features.take(np.flatnonzero(rows.is_chosen)))
-                for rows in known
-                if rows.is_chosen.any()
-            )
-            n_estimated = n_rows + int(is_chosen.sum())
-            means = np.pad(total + chosen_total, (0, len(unseen_labels))) / n_estimated
-            checked = memberships[is_chosen]
-            counts += n_estimated * self._correct_shares(labels, means, n_estimated, level, checked)
-        share, lower, upper = counts / n_all_rows
-        label = pl.Series(labels, strict=False)
-        return pl.DataFrame({"label": label, "share": share, "lower": lower, "upper": upper})
-
-    def _correct_shares(
-        self,
-        labels: list[Any],
-        mean_probabilities: Array,
-        n_rows: int,
-        level: float,
-        checked: Array,
-    ) -> Array:
-        """Estimate each label's share of `n_rows` rows, from the model's `mean_probabilities`.
-
-        These are corrected by the model's errors on the audit's labelled sample, unless that has
-        under ten rows or is visibly not random. `checked` says which `labels` some of the rows are
-        known to have: (row, label). Return the shares, and the lower and upper ends of their
-        intervals at the confidence `level`: (3, label).
-        """
-        is_usable = not self.objection and len(self.truth) >= MIN_SAMPLE_ROWS
-        n_used = len(self.truth) if is_usable else 0
-        self._report_basis_of_shares(n_used)
-
-        coder = self.model.examples.coder
-        n_unseen_labels = len(labels) - coder.channels
-        probabilities = np.pad(self.sample.probabilities, ((0, 0), (0, n_unseen_labels)))
-        memberships = coder.notation.memberships(self.truth, labels)
-        estimates = np.array(
-            estimate_corrected_shares(
-                mean_probabilities,
-                n_rows,
-                probabilities[:n_used],
-                memberships[:n_used],
-                level,
-                checked,
-            )
-        )
-
-        # The user expects a class that they named. If no label shows it, the labelled rows may not
-        # be random, so its interval is made as wide as can be.
-        has_example = coder.notation.memberships(self.model.training_set.y, labels).any(axis=0)
-        is_absent = ~(has_example | memberships.any(axis=0) | checked.any(axis=0))
-        if n_used and is_absent.any():
-            notify(notices.SharesUnknown([labels[index] for index in np.flatnonzero(is_absent)]))
-            estimates[1, is_absent] = 0
-            estimates[2, is_absent] = 1 - len(checked) / n_rows
-        return estimates
-
-    def _report_basis_of_shares(self, n_used: int) -> None:
-        """Tell the user whether the estimated class shares are corrected for the model's mistakes.
-
-        `n_used` is how many rows of the labelled sample the correction used. If none, say why.
-        """
-        if self.objection:
-            notify(notices.SharesUnfounded(self.objection.why, self.objection.remedy))
-        elif n_used:
-            notify(notices.SharesCorrected(n_used))
-        else:
-            notify(notices.SharesUncorrected())
-        if self.n_not_random > len(self.truth):
-            notify(notices.LeftOutOfSample(self.n_not_random))
-
-    def _drop_blank_rows(self, known: KnownLabels) -> KnownLabels:
-        """Return the labelled rows `known`, less any that are empty in the model's columns."""
-        rows = np.flatnonzero(~blank_rows_for_model(self.model, known.features))
-        return KnownLabels(known.features.take(rows), known.y[rows], known.is_chosen[rows])
-
-    def _sum_held_out_probabilities(self, table: Table) -> Array:
-        """Sum each label's probability over the rows of `table`, without using their own labels.
-
-        A row that is one of the model's examples gets its held-out prediction or, if it has none,
-        the mean of the others'. A new row is predicted in the usual way, as are all the rows if
-        none can be held out. The result is (label,).
-        """
-        model = self.model
-        _, row_ids = assign_row_ids(model.training_set.table, table)
-        is_example = row_ids < len(model.examples)
-        indices = to_numpy(model.examples.positions).argsort()[row_ids[is_example]]
-        _, held_out = predict_examples_held_out(model, indices)
-        n_held_out = len(held_out.x)
-
-        new_rows = np.flatnonzero(~is_example) if n_held_out else np.arange(len(table))
-        n_represented = len(table) - len(new_rows)
-        held_out_total = held_out.probabilities.sum(axis=0) * n_represented / max(1, n_held_out)
-        new = PredictedSample.from_tables(model, [table.take(new_rows)])
-        return np.asarray(held_out_total + new.probabilities.sum(axis=0))
 
 
 def mask_accepted_rows(prediction: Prediction, threshold: float) -> Array:

@@ -10,8 +10,9 @@ import polars as pl
 from nearshot.data.output_columns import ACCEPTED, PROBABILITY_PREFIX
 from nearshot.data.table import Table
 from nearshot.errors import InputError
-from nearshot.evaluation.audit import Audit, KnownLabels, Objection, check_fraction
+from nearshot.evaluation.audit import Audit, Objection, check_fraction
 from nearshot.evaluation.sample import RandomExamples
+from nearshot.evaluation.shares import KnownLabels, ShareEstimator
 from nearshot.model.model import Model
 from nearshot.model.prediction import BlankRows
 from nearshot.model.shift import QuerySample, report_shift
@@ -179,12 +180,9 @@ class PredictionAggregator:
     def estimate_shares(self) -> pl.DataFrame:
         """Return a frame of each class's estimated share of all the rows, with an interval."""
         assert self._audit  # With a `shares_file`, `start` has made one.
-        return self._audit.estimate_shares(
-            np.asarray(self._probability_sums),
-            self._n_summed,
-            self.output_options.level,
-            self._known_labels,
-        )
+        estimator = ShareEstimator(self._audit, self.output_options.level, self._known_labels)
+        shares = estimator.estimate_whole(np.atleast_1d(self._probability_sums), self._n_summed)
+        return shares.to_frame(estimator.labels)
 
 
 def _reads_text_and_other_columns(model: Model) -> bool:

@@ -20,7 +20,7 @@ from nearshot.data.label_sets import NO_LABELS
 from nearshot.data.output_columns import ACCEPTED, GIVEN, PREDICTION, SOURCE
 from nearshot.data.table import Table
 from nearshot.errors import InputError, NearshotError
-from nearshot.evaluation.audit import KnownLabels
+from nearshot.evaluation.shares import KnownLabels
 from nearshot.files.catalogue import STANDARD_STREAM
 from nearshot.files.portable_names import fold_name
 from nearshot.files.sorted_folder import (

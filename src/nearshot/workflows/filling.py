@@ -23,7 +23,7 @@ from nearshot.data.table import Table
 from nearshot.data.target_cells import extract_labels, mask_stand_ins
 from nearshot.data.tick_boxes import find_marks, to_tick_column
 from nearshot.errors import InputError
-from nearshot.evaluation.audit import KnownLabels
+from nearshot.evaluation.shares import KnownLabels
 from nearshot.model.options import Options
 from nearshot.notices import collect_notices, notify
 from nearshot.targets.notation import Array

@@ -21,7 +21,8 @@ from numpy.typing import NDArray
 from nearshot.data.output_columns import PICKED, PROBABILITY_PREFIX
 from nearshot.data.table import Origin, Table
 from nearshot.errors import InputError
-from nearshot.evaluation.audit import KnownLabels, Objection
+from nearshot.evaluation.audit import Objection
+from nearshot.evaluation.shares import KnownLabels
 from nearshot.files.atomic import check_output_path
 from nearshot.files.catalogue import STANDARD_STREAM, check_output_format, write_table
 from nearshot.files.container import is_container
