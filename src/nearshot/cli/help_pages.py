@@ -50,7 +50,8 @@ LAYOUTS: dict[str, Layout] = {
     },
     "predict": {
         _COMMON: "--target --classes --output --fill --accept",
-        "More in the output": "--probabilities --explain --reasons --shares --level --copy-to",
+        "More in the output": "--probabilities --explain --reasons --level --copy-to",
+        "Each class's share": "--shares --by --report",
         **_DATA_GROUPS,
     },
     "evaluate": {_COMMON: "--target --test --folds --report --json", **_DATA_GROUPS},

@@ -7,7 +7,8 @@ from typing import Annotated
 
 from nearshot.cli.messages import release_routine_notices, remark, silence_if
 from nearshot.cli.options import DEFAULT_DATA_OPTIONS, OUTPUT_FLAG, DataFlags
-from nearshot.wording import format_count
+from nearshot.errors import InputError
+from nearshot.wording import Option, format_count
 
 
 def predict(
@@ -21,6 +22,8 @@ def predict(
     accept: float | None = None,
     copy_to: Path | None = None,
     shares: Path | None = None,
+    by: tuple[str, ...] = (),
+    report: Path | None = None,
     probabilities: bool = False,
     explain: int = 0,
     reasons: int = 0,
@@ -53,6 +56,11 @@ def predict(
         --accept, the rest go to _unsure. No file is moved or overwritten.
     shares
         A file for each class's share of the rows, with an interval.
+    by
+        A column, such as a ward or a wave, for each of whose values to give the shares too. It is
+        not a feature. Repeat the flag for more.
+    report
+        An HTML file for the shares as charts, with quotations and the method.
     probabilities
         Add a column with each class's probability.
     explain
@@ -66,6 +74,10 @@ def predict(
     cluster
         The address of a Dask scheduler to spread the queries over, or local.
     """
+    if (by or report) and not shares:
+        flag = Option("by" if by else "report")
+        raise InputError(flag, " is for shares, so pass ", Option("shares", "FILE"), " too.")
+
     from nearshot.cli.terminal import print_predictions
     from nearshot.files.catalogue import STANDARD_STREAM
     from nearshot.workflows.head_start import encoding_in_background
@@ -79,12 +91,19 @@ def predict(
     output_options = OutputOptions(
         probabilities=probabilities, explain=explain, level=level, reasons=reasons
     )
-    tally = PredictionAggregator(output_options, accept, shares)
+    tally = PredictionAggregator(output_options, accept, takes_shares=bool(shares))
+    share_tally = None
+    if shares:
+        from nearshot.workflows.shares import ShareTally
+
+        share_tally = ShareTally(shares, by, report, level)
     if output == STANDARD_STREAM:
         output = None
     # The folder of copies is made first, since the output may be saved in it.
     with silence_if(options.quiet), open_copier(copy_to, [examples, queries]) as copier:
-        answering = PredictionRun(options, tally, fill, adapt, cluster, query_sheet, copier)
+        answering = PredictionRun(
+            options, tally, fill, adapt, cluster, query_sheet, copier, share_tally
+        )
         answering.check_outputs(examples, queries, output)
         if output:
             answering.write(examples, queries, output)
@@ -105,6 +124,7 @@ def predict(
             accepted = f", and accepted {tally.n_accepted:,}" if accept else ""
             remark(f"Answered {format_count(tally.n_predicted, 'row')} in {output}{accepted}.")
         if shares:
-            remark(f"The shares are in {shares}.")
+            charts = f", and their report is in {report}" if report else ""
+            remark(f"The shares are in {shares}{charts}.")
         if copier:
             remark(copier.summarise())

@@ -208,6 +208,14 @@ def expand_year(year: str, first_year: int) -> int:
     raise ValueError(year)
 
 
+def find_month(word: str) -> int | None:
+    """Return the number of the month that a word in lower case names or abbreviates, or None."""
+    for month, names in enumerate(_MONTH_NAMES, start=1):
+        if word in names or word in (names[0][:3], names[0][:4]):
+            return month
+    return None
+
+
 @lru_cache(maxsize=512)
 def _parse_month(text: str) -> int:
     """Return a month's number from its digits or the start of its name, or raise `ValueError`.

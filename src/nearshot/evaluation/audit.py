@@ -88,6 +88,8 @@ class Audit:
     model: Model
     truth: Array
     """The sample's true labels."""
+    positions: Array
+    """Where each row of the sample stands in the table that it was taken from."""
     sample: PredictedSample
     """The model's predictions for the sample, made without those labels."""
     objection: Objection | None
@@ -110,14 +112,17 @@ class Audit:
         model = examples.model
         training_set = model.training_set
         predicted_queries = _predict_query_subset(model, queries)
-        truth, sample = examples.select_sample_for(predicted_queries)
+        positions, sample = examples.select_sample_for(predicted_queries)
+        truth = training_set.y[positions]
         objection = _compare_with_queries(model, truth, sample, predicted_queries)
         if objection is None and _is_small_unfamiliar_batch(model, predicted_queries):
             objection = Objection(UNFAMILIAR_QUERIES)
         sample_table = training_set.table.take(np.flatnonzero(training_set.random_sample_mask))
         objection = _check_blank_columns(model, sample_table, queries) or objection
         n_not_random = int((~training_set.random_sample_mask).sum())
-        return cls(model, truth, sample, objection, len(predicted_queries.x), n_not_random)
+        return cls(
+            model, truth, positions, sample, objection, len(predicted_queries.x), n_not_random
+        )
 
     @classmethod
     def from_unseen_rows(cls, model: Model, table: Table, truth: Array, queries: Table) -> "Audit":
@@ -134,7 +139,7 @@ class Audit:
         predicted_queries = _predict_query_subset(model, [queries])
         objection = _compare_with_queries(model, truth, sample, predicted_queries)
         objection = _check_blank_columns(model, table, [queries]) or objection
-        return cls(model, truth, sample, objection, len(predicted_queries.x))
+        return cls(model, truth, rows, sample, objection, len(predicted_queries.x))
 
     # Accepting predictions
 

@@ -132,22 +132,21 @@ class RandomExamples:
         """Whether each row occurs more than once among these rows."""
 
     def select_sample_for(self, queries: PredictedSample) -> tuple[Array, PredictedSample]:
-        """Return the random examples' true labels and held-out predictions, to judge `queries` by.
+        """Return the random examples to judge `queries` by, and their held-out predictions.
 
-        Duplicated examples need care. If the queries hold copies of one too, the repetition is
-        taken to be natural, and every copy counts. Otherwise it is taken to be an accident, and the
-        example counts once.
+        The examples come as positions in the training set. Duplicated ones need care. If the
+        queries hold copies of one too, the repetition is taken to be natural, and every copy
+        counts. Otherwise it is taken to be an accident, and the example counts once.
         """
-        y = self.model.training_set.y[self._positions]
         recurs = self._mask_recurring_rows(queries)
         counted_once = np.flatnonzero(~recurs & (self._copy_numbers == 0))
         sample = self._held_out.take(counted_once)
         if not recurs.any():
-            return y[counted_once], sample
+            return self._positions[counted_once], sample
         repeated_rows, beside_copies = self._predictions_beside_copies
         is_kept = recurs[repeated_rows]
-        truth = np.concatenate([y[counted_once], y[repeated_rows[is_kept]]])
-        return truth, PredictedSample.concatenate([sample, beside_copies.take(is_kept)])
+        positions = self._positions[np.concatenate([counted_once, repeated_rows[is_kept]])]
+        return positions, PredictedSample.concatenate([sample, beside_copies.take(is_kept)])
 
     def _mask_recurring_rows(self, queries: PredictedSample) -> Array:
         """Return a mask of the random examples that are duplicated, and occur in `queries` too.

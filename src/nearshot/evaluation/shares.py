@@ -30,6 +30,8 @@ class KnownLabels(NamedTuple):
     y: Array
     is_chosen: Array
     """Whether each was singled out from the rows that the sample stands for, as a correction is."""
+    positions: Array
+    """Where each stands in its chunk of all the rows."""
 
 
 class Shares(NamedTuple):

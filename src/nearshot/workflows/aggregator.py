@@ -1,10 +1,8 @@
 """Results about all the queries together, gathered while their predictions stream past."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 
-import numpy as np
 import polars as pl
 
 from nearshot.data.output_columns import ACCEPTED, PROBABILITY_PREFIX
@@ -12,13 +10,11 @@ from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.evaluation.audit import Audit, Objection, check_fraction
 from nearshot.evaluation.sample import RandomExamples
-from nearshot.evaluation.shares import KnownLabels, ShareEstimator
 from nearshot.model.model import Model
 from nearshot.model.prediction import BlankRows
 from nearshot.model.shift import QuerySample, report_shift
 from nearshot.notices import notify
 from nearshot.targets.kind import TargetKind
-from nearshot.targets.notation import Array
 from nearshot.wording import Option
 from nearshot.workflows.prediction_columns import IS_BLANK, OutputOptions, PredictedRows
 
@@ -27,17 +23,17 @@ from nearshot.workflows.prediction_columns import IS_BLANK, OutputOptions, Predi
 class PredictionAggregator:
     """An accumulator over batches of predictions, for results that concern all the queries.
 
-    These are the counts of predicted and accepted rows, each class's share, and the notices about
-    blank rows and distribution shift. Call `check_supported` before fitting, and `start` after it.
-    Pass each batch to `observe` and to `count_and_trim`. End with `report`.
+    These are the counts of predicted and accepted rows, and the notices about blank rows and
+    distribution shift. Call `check_supported` before fitting, and `start` after it. Pass each batch
+    to `observe` and to `count_and_trim`. End with `report`.
     """
 
     output_options: OutputOptions
     """The columns that the user asked for."""
     accuracy: float | None = None
     """The accuracy to promise for the accepted rows. With None, no row is marked as accepted."""
-    shares_file: Path | None = None
-    """Where each class's share of the rows is to be written, if anywhere."""
+    takes_shares: bool = False
+    """Whether each class's share of the rows is to be estimated, which needs probabilities."""
     objection: Objection | None = None
     """Why the examples are no fair sample, if the files show a reason that the model cannot."""
     skipped_rows: Table | None = None
@@ -46,16 +42,13 @@ class PredictionAggregator:
     """How many rows have been given a prediction so far."""
     n_accepted: int = 0
     """How many of those are confident enough to go unchecked."""
+    audit: Audit | None = None
+    """How the random examples compare with the queries, if that is needed. `start` sets it."""
 
     _model: Model | None = None
     """The one model that predicts every row. It stays None if each group has its own."""
-    _audit: Audit | None = None
     _min_accepted_confidence: float | None = None
     _n_blank: int = 0
-    _probability_sums: Array | float = 0.0
-    """Each class's probability, summed over the predicted rows that are not blank."""
-    _n_summed: int = 0
-    _known_labels: list[KnownLabels] = field(default_factory=list)
     _shift_sample: QuerySample | None = None
 
     def __post_init__(self) -> None:
@@ -74,7 +67,7 @@ class PredictionAggregator:
         There are two: marking predictions as accepted (safe to leave unchecked at a promised
         accuracy), and estimating each class's share of the rows.
         """
-        return bool(self.accuracy or self.shares_file)
+        return bool(self.accuracy or self.takes_shares)
 
     def check_supported(self, kind: TargetKind, group: str | None) -> None:
         """Raise an `InputError` if `--accept` or `--shares` was given but cannot be honoured.
@@ -111,10 +104,11 @@ class PredictionAggregator:
         to_skips = (
             Objection.from_skipped_draws(model, self.skipped_rows) if self.skipped_rows else None
         )
-        self._audit = replace(audit, objection=to_skips or self.objection or audit.objection)
-        threshold = self._audit.find_threshold(self.accuracy) if self.accuracy else None
+        self.objection = to_skips or self.objection
+        self.audit = replace(audit, objection=self.objection or audit.objection)
+        threshold = self.audit.find_threshold(self.accuracy) if self.accuracy else None
         self._min_accepted_confidence = threshold
-        needs_probabilities = self.output_options.probabilities or bool(self.shares_file)
+        needs_probabilities = self.output_options.probabilities or self.takes_shares
         return replace(
             self.output_options,
             probabilities=needs_probabilities,
@@ -132,29 +126,17 @@ class PredictionAggregator:
             self._shift_sample = QuerySample.merge(samples)
         self._n_blank += int(predicted.frame[IS_BLANK].sum())
 
-    def count_and_trim(
-        self, predictions: pl.DataFrame, known_labels: KnownLabels | None
-    ) -> pl.DataFrame:
+    def count_and_trim(self, predictions: pl.DataFrame) -> pl.DataFrame:
         """Add a chunk's `predictions` to the running totals, and drop its internal columns.
 
-        The totals are the numbers of predicted and accepted (safe to leave unchecked) rows, and the
-        sums from which each class's share is estimated. `known_labels` are the chunk's rows that
-        have a label, which count towards those shares. A row that gets no prediction must have a
-        null in the column `IS_BLANK`. The returned frame lacks that column, and the probabilities
-        unless the user asked for them.
+        The totals are the numbers of predicted and accepted (safe to leave unchecked) rows. A row
+        that gets no prediction must have a null in the column `IS_BLANK`. The returned frame lacks
+        that column, and the probabilities unless the user asked for them.
         """
         is_blank = predictions[IS_BLANK]
         self.n_predicted += is_blank.count()
         if self.accuracy:
             self.n_accepted += int(predictions[ACCEPTED].sum())
-        if self.shares_file:
-            non_blank = predictions.filter(~is_blank)
-            self._n_summed += len(non_blank)
-            probability_columns = pl.selectors.starts_with(PROBABILITY_PREFIX)
-            probabilities = non_blank.select(probability_columns.cast(pl.Float64))
-            self._probability_sums += probabilities.sum().to_numpy()[0]
-            if known_labels and len(known_labels.y):
-                self._known_labels.append(known_labels)
         # Taking columns by name is far quicker than a query, which matters for a single row.
         names = [name for name in predictions.columns if name != IS_BLANK]
         if not self.output_options.probabilities:
@@ -174,15 +156,8 @@ class PredictionAggregator:
             notify(BlankRows("", self._n_blank))
         if self._model and self._shift_sample:
             report_shift(self._model, self._shift_sample)
-        if self._audit and self._min_accepted_confidence is not None:
-            self._audit.report_missed_rare_classes(self._min_accepted_confidence, self.n_accepted)
-
-    def estimate_shares(self) -> pl.DataFrame:
-        """Return a frame of each class's estimated share of all the rows, with an interval."""
-        assert self._audit  # With a `shares_file`, `start` has made one.
-        estimator = ShareEstimator(self._audit, self.output_options.level, self._known_labels)
-        shares = estimator.estimate_whole(np.atleast_1d(self._probability_sums), self._n_summed)
-        return shares.to_frame(estimator.labels)
+        if self.audit and self._min_accepted_confidence is not None:
+            self.audit.report_missed_rare_classes(self._min_accepted_confidence, self.n_accepted)
 
 
 def _reads_text_and_other_columns(model: Model) -> bool:

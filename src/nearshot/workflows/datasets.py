@@ -18,7 +18,7 @@ from nearshot.model.options import Options
 from nearshot.model.training_set import Provenance, TrainingSet
 from nearshot.notices import Notice, notify
 from nearshot.targets.notation import Array
-from nearshot.wording import Option
+from nearshot.wording import Option, format_list
 from nearshot.workflows.added_columns import find_guess_column, has_picked_column, is_filled_file
 from nearshot.workflows.random_rows import mask_chosen_rows, mask_drawn_rows, mask_random_rows
 from nearshot.workflows.row_files import PATH, RowFiles
@@ -220,6 +220,19 @@ class LabelledDataset:
         """
         filled = map(self.data.features.find_column, queries.origin.questions.other_answers)
         names = self._select_droppable(list(filter(None, filled)))
+        return replace(self, data=replace(self.data, features=self.data.features.drop(names)))
+
+    def without_segment_columns(self, by: Sequence[str]) -> "LabelledDataset":
+        """Return this dataset without the features `by`, whose values shares are taken for.
+
+        Raise an `InputError` if the user asked for one as a feature, or there is no other.
+        """
+        names = list(filter(None, map(self.data.features.find_column, by)))
+        if not self.data.has_named_features or self.model_options.recipe.fixed_columns:
+            return self
+        if self._select_droppable(names) != names:
+            problem = f" makes {format_list(names)} no feature, but the model was to learn from it."
+            raise InputError(Option("by"), problem)
         return replace(self, data=replace(self.data, features=self.data.features.drop(names)))
 
     def _select_droppable(self, names: list[str]) -> list[str]:

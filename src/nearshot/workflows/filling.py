@@ -101,11 +101,12 @@ class TargetFiller:
             merged_values = old_values.zip_with(pl.Series(has_label), new_values)
             predictions = predictions.with_columns(merged_values)
 
-        labelled_features = data.features.take(np.flatnonzero(has_label))
-        is_chosen = mask_chosen_rows(table)[has_label]
-        return FilledChunk(
-            cells, predictions, KnownLabels(labelled_features, y[has_label], is_chosen)
+        positions = np.flatnonzero(has_label)
+        is_chosen = mask_chosen_rows(table)[positions]
+        known_labels = KnownLabels(
+            data.features.take(positions), y[positions], is_chosen, positions
         )
+        return FilledChunk(cells, predictions, known_labels)
 
     def fill(
         self, table: Table, cells: pl.DataFrame, rows: RowValues, predictions: pl.DataFrame

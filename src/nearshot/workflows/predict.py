@@ -6,13 +6,13 @@ fit depends on them, as it does with groups or adaptation.
 """
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -42,7 +42,11 @@ from nearshot.workflows.datasets import Dataset, LabelledDataset
 from nearshot.workflows.filling import TargetFiller
 from nearshot.workflows.groups import fit_groups
 from nearshot.workflows.options import DataOptions, open_mapper
-from nearshot.workflows.prediction_columns import PredictedRows, predict_output_columns
+from nearshot.workflows.prediction_columns import (
+    OutputOptions,
+    PredictedRows,
+    predict_output_columns,
+)
 from nearshot.workflows.queries import QueryReader
 from nearshot.workflows.questions import prefix_added_columns
 from nearshot.workflows.reading import read_examples, stream_dataset
@@ -53,6 +57,9 @@ from nearshot.workflows.unlabelled import (
     nothing_to_answer_error,
     report_nothing_filled,
 )
+
+if TYPE_CHECKING:  # It brings the templates of reports, which a plain prediction does without.
+    from nearshot.workflows.shares import ShareTally
 
 CELLS_AT_ONCE = 250_000
 """About how many cells of a file of queries are read as one chunk."""
@@ -105,20 +112,33 @@ class PredictionRun:
     """The sheet that holds the queries, in their own workbook or else in the examples'."""
     copier: FileCopier | None = None
     """Copies each row's file into a subfolder for its answer, if the user asked for that."""
+    shares: "ShareTally | None" = None
+    """Adds up each class's share of the rows, if the user asked for that."""
     origin: Origin = field(default_factory=Origin)
     """The style of the file whose rows are predicted. It is known once a frame has been yielded."""
+    _target_name: str = ""
 
     def check_outputs(self, examples: Path, queries: Path | None, output: Path | None) -> None:
-        """Raise an error if `output`, or the file for estimated class shares, cannot be written.
+        """Raise an error if `output`, or the shares or their report, cannot be written.
 
-        Each needs a supported format, and must replace neither an input nor the other.
+        A table needs a supported format. None may replace an input, or another of the three.
         """
-        paths = [path for path in (output, self.aggregator.shares_file) if path]
-        for path in paths:
-            check_output_format(path)
+        shares_path = self.shares.path if self.shares else None
+        report_path = self.shares.report_path if self.shares else None
+        taken = set()
+        for option, path in {
+            "output": output,
+            "shares": shares_path,
+            "report": report_path,
+        }.items():
+            if not path:
+                continue
+            if option != "report":
+                check_output_format(path)
             check_output_path(path, [examples, queries, *self.options.input_files])
-        if len({path.resolve() for path in paths}) < len(paths):
-            raise InputError(Option("shares"), " needs a file of its own, apart from the output.")
+            if path.resolve() in taken:
+                raise InputError(Option(option), " needs a file of its own, apart from the output.")
+            taken.add(path.resolve())
 
     def write(self, examples: Path, queries: Path | None, output: Path) -> None:
         """Predict the queries, and write them with the added columns to the file `output`.
@@ -159,6 +179,7 @@ class PredictionRun:
             else:
                 predicted = self._predict_from_examples(examples, queries, mapper)
             chunks, filler, known_labels = predicted
+            self._target_name = " and ".join(filler.target_columns)
             n_rows = n_labelled = 0
             for index, (data, predictions) in enumerate(chunks):
                 table = data.cells
@@ -184,7 +205,9 @@ class PredictionRun:
                         notify(CorrectionsOnlyKept(table.source))
                 if self.copier:
                     self.copier.observe(data, predictions, known_labels, filler)
-                new_columns = self.aggregator.count_and_trim(predictions, known_labels)
+                if self.shares:
+                    self.shares.add(data, predictions, known_labels)
+                new_columns = self.aggregator.count_and_trim(predictions)
                 cells = append_output_columns(cells, new_columns, protected=filler.target_columns)
                 added = [*new_columns.columns, *([PICKED] if has_picks else [])]
                 yield prefix_added_columns(cells, added, table.origin)
@@ -194,11 +217,8 @@ class PredictionRun:
     def finish(self) -> None:
         """Give the notices that needed all the predictions, and write any shares and copies."""
         self.aggregator.report()
-        shares_file = self.aggregator.shares_file
-        if shares_file:
-            origin = self.origin.for_new_table()
-            shares = self.aggregator.estimate_shares()
-            write_table([shares], shares_file, raw=self.options.raw, origin=origin)
+        if self.shares:
+            self.shares.write(self._target_name, self.origin, raw=self.options.raw)
         if self.copier:
             self.copier.copy_files()
 
@@ -212,6 +232,19 @@ class PredictionRun:
         """Raise an `InputError` if an option cannot go with queries such as those in `data`."""
         if self.copier:
             self.copier.check_rows(data)
+        if self.shares:
+            self.shares.check_rows(data.cells, self.options.target)
+
+    def _start(self, model: Model, audited: Sequence[Dataset]) -> OutputOptions:
+        """Take the one `model` that will predict every row, and return the columns to ask it for.
+
+        `audited` are the rows that its random examples must be representative of, or a sample.
+        """
+        aggregator = self.aggregator
+        output_options = aggregator.start(model, [chunk.features for chunk in audited])
+        if self.shares and aggregator.audit:
+            self.shares.start(aggregator.audit, aggregator.objection, audited)
+        return output_options
 
     def _predict_with_saved_model(
         self, model_path: Path, queries: Path | None, mapper: BatchMapper
@@ -228,6 +261,8 @@ class PredictionRun:
             raise InputError(f"{model_path} is a saved model, so name a file of queries too.")
         self._check_target(model.options.kind, group=None)
         training_set = model.training_set
+        if self.shares:
+            self.shares.note_examples(training_set.table)
         reader = self._open_queries(queries, Dataset(training_set.table, training_set.table))
         if self.adapt:
             data = reader.first_chunk
@@ -250,6 +285,9 @@ class PredictionRun:
         other_sheet = self.query_sheet if queries == examples else None
         labelled = read_examples(examples, self.options, other_sheet)
         self._check_target(labelled.model_options.kind, self.options.group)
+        if self.shares and self.shares.by:
+            self.shares.note_examples(labelled.data.cells.take(labelled.example_rows))
+            labelled = labelled.without_segment_columns(self.shares.by)
         self.aggregator.skipped_rows = labelled.data.features.take(labelled.skipped_random_rows)
         filler = TargetFiller(
             labelled.target_columns, labelled.model_options, labelled.y, self.options.exact_labels
@@ -259,7 +297,9 @@ class PredictionRun:
         self._check_queries(labelled.data)
         labelled = labelled.without_blank_columns()
         predictions = self._predict_unlabelled_rows(labelled, mapper)
-        known_labels = KnownLabels(labelled.example_features, labelled.y, labelled.is_chosen)
+        known_labels = KnownLabels(
+            labelled.example_features, labelled.y, labelled.is_chosen, labelled.example_rows
+        )
         return _PredictedInput([(labelled.data, predictions)], filler, known_labels)
 
     def _predict_query_file(
@@ -304,7 +344,7 @@ class PredictionRun:
         if not len(data.cells):
             raise InputError(f"{data.cells.source} has no rows to answer.")
         query_rows = labelled.unlabelled_rows
-        has_other_output = self.fill or self.aggregator.shares_file
+        has_other_output = self.fill or self.shares
         if not len(query_rows) and (self.options.group or not has_other_output):
             raise nothing_to_answer_error(labelled)
         if not len(query_rows) and self.fill:
@@ -336,7 +376,7 @@ class PredictionRun:
             if group:
                 output_options = self.aggregator.output_options
             else:
-                output_options = self.aggregator.start(model, [data.features.take(audited_rows)])
+                output_options = self._start(model, [data.take(audited_rows)])
             batches = _split_rows(query_rows[fitted.query_rows], model.rows_at_once)
             batch_rows += batches
             predict_batch = partial(predict_output_columns, model, output_options)
@@ -352,8 +392,8 @@ class PredictionRun:
 
         `mapper` works like `map`, and runs the batches here or on a cluster.
         """
-        audited = reader.sample_features if self.aggregator.needs_random_sample else []
-        output_options = self.aggregator.start(model, audited)
+        audited = reader.sample if self.aggregator.needs_random_sample else []
+        output_options = self._start(model, audited)
         # A cluster takes several batches ahead, and sends back only their predictions.
         pending: deque[Dataset] = deque()
 

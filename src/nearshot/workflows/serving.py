@@ -112,7 +112,7 @@ class ServedModel:
             output_options = aggregator.start(self.model, [table], random_examples)
             predicted = predict_output_columns(self.model, output_options, table)
             aggregator.observe(predicted)
-            frame = aggregator.count_and_trim(predicted.frame, known_labels=None)
+            frame = aggregator.count_and_trim(predicted.frame)
         for notice in notices:
             _refuse_unreadable_cells(notice)
             notify(notice)
