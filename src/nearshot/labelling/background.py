@@ -13,6 +13,7 @@ from typing import TypeVar
 from nearshot.core.cancellation import paused_unless
 from nearshot.errors import NearshotError, translate_memory_errors
 from nearshot.labelling.job import Job
+from nearshot.labelling.proposals import ThemeProposer
 from nearshot.notices import Notice, collect_notices, notify, send_notices_to
 from nearshot.progress import hide_progress
 
@@ -102,6 +103,9 @@ class BackgroundWorker:
             self._refresh, lambda: (job.store.version, job.teacher.n_encoded)
         )
         self._suspects_step = _RepeatedStep(job.teacher.find_suspects, lambda: self._n_refreshes)
+        self.proposer = ThemeProposer(job)
+        """The themes of the rows, which the thread works out when they are asked for."""
+        self._themes_step = _RepeatedStep(self.proposer.work, self.proposer.read_due_request)
         self._go_ahead = threading.Event()
         self._go_ahead.set()
 
@@ -187,8 +191,8 @@ class BackgroundWorker:
     def _work_until_stopped(self) -> None:
         """Choose the encoders, then encode rows and run the due steps in turn, until told to stop.
 
-        The steps are to predict all the rows, and to look for wrong labels. Return early if the
-        rows cannot be encoded, since nothing else can then be done.
+        The steps are to predict all the rows, to look for wrong labels, and to propose themes.
+        Return early if the rows cannot be encoded, since nothing else can then be done.
         """
         teacher = self.job.teacher
         prepare = partial(self._keep_notices, teacher.prepare)
@@ -203,6 +207,8 @@ class BackgroundWorker:
             for step in (self._refresh_step, self._suspects_step):
                 if step.is_due and (is_hurried or now > step.rests_until):
                     self._attempt(step.run)
+            if self._themes_step.is_due:
+                self._attempt(self._themes_step.run)
             if not is_encoding:
                 time.sleep(_POLL_SECONDS)
 

@@ -59,7 +59,9 @@ def report_guesses(job: Job) -> GuessReport | None:
         """Return one column, which says whether each row's guess is its value."""
         return read.are_right(some_rows, their_values)[:, None]
 
-    counts = job.goal.estimate_counts(indicate_right, np.array([n_surely_right]))
+    counts = job.goal.estimate_counts(
+        indicate_right, np.array([n_surely_right]), ~job.pool.is_blank
+    )
     accuracy = interval = None
     is_known = has_guess[rows].any() and (status.n_labelled >= _MIN_LABELS or not status.n_open)
     if n_guesses and counts is not None:

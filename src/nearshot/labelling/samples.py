@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearshot.evaluation.shares import Shares
 from nearshot.labelling.job import Job
 from nearshot.labelling.picks import AT_RANDOM, CONFIRMED, SKIPPED_AT_RANDOM
 from nearshot.labelling.row_keys import RowIndices
@@ -30,32 +31,73 @@ def estimate_class_shares(job: Job) -> dict[str, ShareEstimate]:
     once none of those waits for a label. The result is empty if there is nothing to go by. The
     caller holds the job's lock.
     """
+    classes = list(job.store.classes)
+    has_labels = bool(job.store.snapshot().rows)
+    if not (classes and has_labels):
+        return {}
+    is_included = ~job.pool.is_blank
+    n_labelled = _count_labelled(job, is_included)
+    shares = _estimate_from_labels(job, is_included, n_labelled)
+    if shares is None:
+        return _estimate_shares_from_model(job, classes, n_labelled)
+    is_bounded = (n_labelled > 0) | (not job.goal.row_status().n_open)
+    intervals = zip(shares.lower.tolist(), shares.upper.tolist(), strict=True)
+    return {
+        name: ShareEstimate(float(shares.estimates[i]), interval if is_bounded[i] else None)
+        for i, (name, interval) in enumerate(zip(classes, intervals, strict=True))
+    }
+
+
+def estimate_shares_within(job: Job, is_included: Array) -> Shares:
+    """Estimate each class's share of the rows in a mask, none of which is blank.
+
+    They are corrected only by the random rows among them. With none, the predictions are simply
+    counted, and there are no intervals. The caller holds the job's lock.
+    """
+    n_labelled = _count_labelled(job, is_included)
+    shares = _estimate_from_labels(job, is_included, n_labelled)
+    if shares and shares.has_intervals:
+        return shares
+    counts = n_labelled
+    answers = job.goal.answers()
+    if answers:
+        values = answers.values[is_included & job.goal.row_status().is_open & answers.has_answer]
+        counts = counts + job.store.kind.notation.memberships(values, list(job.store.classes)).sum(
+            axis=0
+        )
+    n_rows = int(is_included.sum())
+    return Shares(n_rows, 0, counts / n_rows, np.zeros(len(counts)), np.ones(len(counts)), False)
+
+
+def _count_labelled(job: Job, is_included: Array) -> Array:
+    """Return how many of the rows in a mask are labelled with each class."""
     kind = job.store.kind
     snapshot = job.store.snapshot()
-    classes = list(job.store.classes)
-    if not (classes and snapshot.rows):
-        return {}
-    is_blank = job.pool.is_blank[np.array(snapshot.rows), None]
-    n_labelled = (kind.notation.memberships(snapshot.y(kind), classes) & ~is_blank).sum(axis=0)
+    memberships = kind.notation.memberships(snapshot.y(kind), list(job.store.classes))
+    return np.asarray(memberships[is_included[list(snapshot.rows)]].sum(axis=0))
 
-    status = job.goal.row_status()
-    if not status.n_open:
-        shares = (n_labelled / status.n_rows).tolist()
-        return {
-            name: ShareEstimate(share, (share, share))
-            for name, share in zip(classes, shares, strict=True)
-        }
+
+def _estimate_from_labels(job: Job, is_included: Array, n_labelled: Array) -> Shares | None:
+    """Return the shares of the rows in a mask, from all their labels or from the random ones.
+
+    `n_labelled` counts their labels of each class. The result is None if some have no label, and
+    the goal has no random rows to go by.
+    """
+    n_rows = int(is_included.sum())
+    n_open = int((job.goal.row_status().is_open & is_included).sum())
+    if not n_open:
+        exact = n_labelled / max(1, n_rows)
+        return Shares(n_rows, 0, exact, exact, exact, True)
+    notation, classes = job.store.kind.notation, list(job.store.classes)
     counts = job.goal.estimate_counts(
-        lambda _, values: kind.notation.memberships(values, classes), n_labelled
+        lambda _, values: notation.memberships(values, classes), n_labelled, is_included
     )
     if counts is None:
-        return _estimate_shares_from_model(job, classes, n_labelled)
-    counts = counts.clip(n_labelled, n_labelled + status.n_open)
-    estimates, lowers, uppers = (counts / status.n_rows).tolist()
-    return {
-        name: ShareEstimate(estimates[i], (lowers[i], uppers[i]) if n_labelled[i] else None)
-        for i, name in enumerate(classes)
-    }
+        return None
+    checked = job.goal.checked_rows()
+    n_random = int(is_included[checked.rows[checked.rows >= 0]].sum()) if checked else 0
+    estimates, lower, upper = counts.clip(n_labelled, n_labelled + n_open) / n_rows
+    return Shares(n_rows, n_random, estimates, lower, upper, n_random > 0)
 
 
 def _estimate_shares_from_model(

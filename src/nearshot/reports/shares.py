@@ -18,6 +18,7 @@ _MAX_CLASSES_BY_SEGMENT = 12
 _FEW_LABELS = 10
 """A segment with fewer random labels than this is marked as a rough guide."""
 _AXIS_STEP = 0.05
+_MAX_AXIS_STRETCH = 1.4
 
 
 @dataclass(frozen=True)
@@ -116,9 +117,14 @@ def _build_class(report: ShareReport, index: int) -> dict[str, object]:
 
 
 def _choose_axis_end(all_shares: Sequence[Shares], classes: list[int]) -> float:
-    """Return the share that a chart's full width stands for, so that these `classes` fit in it."""
+    """Return the share that a chart's full width stands for, so that these `classes` fit in it.
+
+    A very wide interval may run off the end, since making room for it would squash every bar.
+    """
+    estimates = np.array([shares.estimates[classes] for shares in all_shares])
     ends = [shares.upper if shares.has_intervals else shares.estimates for shares in all_shares]
-    return max(_AXIS_STEP, float(np.max([end[classes] for end in ends])))
+    farthest = np.max([end[classes] for end in ends])
+    return max(_AXIS_STEP, min(farthest, _MAX_AXIS_STRETCH * estimates.max() + _AXIS_STEP))
 
 
 def _draw_bars(

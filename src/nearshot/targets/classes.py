@@ -474,7 +474,7 @@ CLASSES = TargetKind(
     coder=ClassCoder,
     scorer=ClassScorer,
     capabilities=frozenset(
-        {"classes", "balanced", "find", "promises", "new_classes", "guessed_classes"}
+        {"classes", "balanced", "find", "promises", "new_classes", "guessed_classes", "themes"}
     ),
 )
 

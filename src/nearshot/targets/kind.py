@@ -18,12 +18,13 @@ Capability = Literal[
     "promises",
     "new_classes",
     "guessed_classes",
+    "themes",
 ]
 """Something that only some kinds can go with.
 
 The first six are options. "promises" are `--accept` and `--shares`, and "new_classes" is
 pretraining with no groups, for classes that the learner has not seen. "guessed_classes" is taking
-a job's first classes from its guesses.
+a job's first classes from its guesses, and "themes" is taking them from the themes of its texts.
 """
 
 

@@ -454,7 +454,7 @@ LABEL_SETS = TargetKind(
     notation=LabelSetCoder.notation,
     coder=LabelSetCoder,
     scorer=LabelSetScorer,
-    capabilities=frozenset({"classes", "balanced", "promises", "label_separator"}),
+    capabilities=frozenset({"classes", "balanced", "promises", "label_separator", "themes"}),
 )
 
 

@@ -23,10 +23,12 @@ _DRAFTS_IN_ALL = 1000
 _MIN_ROUNDS = 6
 _MAX_ROUNDS = 22
 _MAX_DRAFTS_PER_ROUND = 10
+_CENTRAL_PHRASES = 3
 _MIN_PHRASES = 4
 _MAX_PHRASES = 16
 _CENTRE_WEIGHT = 0.8
 """In choosing phrases, how much nearness to a group's centre counts beside mending its mistakes."""
+_OPENING_CENTRE_WEIGHT = 5
 _MIN_GAIN = 0.2
 """A longer description must lower the cross-entropy, summed over the texts, by this much."""
 _MIN_SPREAD = 0.02
@@ -65,11 +67,19 @@ def write_descriptions(
         """Return a group's description, with the phrases at the indices `added` at its end."""
         return ", ".join(vocabularies[group].phrases[i].text for i in [*chosen[group], *added])
 
-    for _ in range(n_rounds):
-        directions = coding.find_directions()
+    for round_number in range(n_rounds):
+        # The first phrases are for a person to know the theme by, so they are its most central.
+        is_opening = round_number * draft_size < _CENTRAL_PHRASES
+        directions = coding.find_directions(
+            _OPENING_CENTRE_WEIGHT if is_opening else _CENTRE_WEIGHT
+        )
         drafts = {
             group: _list_additions(
-                vocabularies[group], unused[group], directions[group], n_drafts, draft_size
+                vocabularies[group],
+                unused[group],
+                directions[group],
+                min(n_drafts, 2) if is_opening else n_drafts,
+                draft_size,
             )
             for group in range(n_groups)
             if unused[group] and len(chosen[group]) < _MAX_PHRASES
@@ -122,7 +132,7 @@ class _Coding:
         centred = self._texts - self._texts.mean(axis=0)
         self._centres = scale_to_unit_length(self._is_member.T.astype(np.float32) @ centred)
 
-    def find_directions(self) -> Vectors:
+    def find_directions(self, centre_weight: float) -> Vectors:
         """Return the direction in which each wording should move. This starts a round of drafts."""
         own_scores = self._scores[self._is_member].sum()
         losses = [logsumexp(s * self._scores, axis=1).sum() - s * own_scores for s in _SHARPNESSES]
@@ -132,7 +142,7 @@ class _Coding:
         self._weights = np.exp(logits - self._offsets[:, None])
         mistakes = self._is_member - self._weights / self._weights.sum(axis=1, keepdims=True)
         gradients = mistakes.T.astype(np.float32) @ self._texts
-        return scale_to_unit_length(gradients) + _CENTRE_WEIGHT * self._centres
+        return scale_to_unit_length(gradients) + centre_weight * self._centres
 
     def pick_wording(self, group: int, candidates: Vectors) -> tuple[int, bool]:
         """Return which of some embedded wordings for `group` codes best, and if it beats the last.

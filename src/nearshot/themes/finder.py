@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from nearshot.data import limits
 from nearshot.data.cells import fold_loosely, normalise_text
 from nearshot.data.codebook import EXAMPLE_COLUMNS, Codebook
 from nearshot.data.readable import readable_text
@@ -103,21 +104,23 @@ class ThemeFinder:
 
     @property
     def max_count(self) -> int:
-        """Return the most themes that can be asked for, which is one for each grouped text."""
-        return self._n_grouped
+        """Return the most themes that can be asked for, at most one for each text."""
+        return min(self._n_grouped, limits.THEMES.maximum)
 
     def propose(self, count: int | None = None) -> list[Theme]:
         """Return `count` themes, or as many as suit the texts, with the largest first."""
         if count is not None and count > self.max_count:
-            texts = format_count(self.max_count, "different text")
+            texts = format_count(self._n_grouped, "different text")
             raise InputError(f"There cannot be {count:,} themes in {texts}.")
         groups = self._tree.cut(count or self.best_count)
         by_size = np.argsort(-np.bincount(groups), kind="stable").tolist()
         themes = self._describe(groups, by_size, {})
         return sorted(themes, key=lambda theme: -len(theme.rows))
 
-    def find_missing(self, codebook: Codebook, labels: Mapping[int, Sequence[str]]) -> list[Theme]:
-        """Return the themes that a codebook misses, with the one that is missed most first.
+    def find_missing(
+        self, codebook: Codebook, labels: Mapping[int, Sequence[str]], limit: int | None = None
+    ) -> list[Theme]:
+        """Return the themes that a codebook misses, up to any `limit`, the worst missed first.
 
         `labels` holds the classes of any labelled rows, by position. A group whose labels agree is
         not missed, whatever that class is called.
@@ -128,7 +131,7 @@ class ThemeFinder:
         wordings = self._space.join(self._space.embed_texts(list(classes.values())))
         ranked = rank_missed_groups(self._points, groups, wordings)
         missed = [group for group in ranked if not self._has_agreed_class(groups == group, labels)]
-        return self._describe(groups, missed, classes)
+        return self._describe(groups, missed[:limit], classes)
 
     def collect_empty_answers(self) -> Theme | None:
         """Return the rows that say nothing as one theme, or None if there are none."""

@@ -55,6 +55,10 @@ Terms = tuple[str, ...]
 """A phrase in lower case, as its words or, in a script without spaces, its characters."""
 
 
+_Use = tuple[str, bool]
+"""How a text spells a phrase, and whether the text starts with it."""
+
+
 class Phrase(NamedTuple):
     """A word or a few, from a group of texts."""
 
@@ -104,9 +108,8 @@ class PhraseIndex:
         candidates = counts.keys() if len(repeated) < limit else repeated.keys()
         key_phrases = []
         for terms in sorted(candidates - fragments, key=rank)[:limit]:
-            spellings = Counter(phrases[terms] for phrases in phrases_by_member if terms in phrases)
-            # A capital may only start a sentence, so it is kept only if it is nearly always there.
-            text = max(sorted(spellings), key=lambda s: spellings[s] * (4 if s.islower() else 1))
+            uses = [phrases[terms] for phrases in phrases_by_member if terms in phrases]
+            text = _choose_spelling(uses)
             key_phrases.append(Phrase(text, terms, counts[terms], counts[terms] / len(members)))
         return key_phrases
 
@@ -137,7 +140,7 @@ class PhraseIndex:
         return function_words
 
 
-def _list_phrases(text: str) -> Iterator[tuple[Terms, str]]:
+def _list_phrases(text: str) -> Iterator[tuple[Terms, _Use]]:
     """Yield each short phrase near the start of a text, with its spelling there."""
     for run in _RUN.finditer(normalise_text(text[:_MAX_CHARACTERS_READ])):
         lengths: Sequence[int] = _LENGTHS_IN_WORDS
@@ -151,7 +154,16 @@ def _list_phrases(text: str) -> Iterator[tuple[Terms, str]]:
             for start in range(len(words) - length + 1):
                 spelling = joiner.join(words[start : start + length])
                 if len(spelling) <= _MAX_PHRASE_LENGTH:
-                    yield folded[start : start + length], spelling
+                    yield folded[start : start + length], (spelling, run.start() == start == 0)
+
+
+def _choose_spelling(uses: list[_Use]) -> str:
+    """Return a phrase's commonest spelling, without a capital that only starts a text."""
+    inner = Counter(spelling for spelling, is_at_start in uses if not is_at_start)
+    spellings = inner or Counter(spelling for spelling, _ in uses)
+    text = max(sorted(spellings, reverse=True), key=spellings.__getitem__)
+    is_title = text.split()[0].istitle()
+    return text[0].lower() + text[1:] if is_title and not inner else text
 
 
 def _find_fragments(counts: dict[Terms, int]) -> set[Terms]:

@@ -3,7 +3,7 @@
 import json
 import tempfile
 from collections.abc import Awaitable, Callable
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Annotated, ParamSpec, TypeVar
 
@@ -11,8 +11,10 @@ from fastapi import APIRouter, Body, Depends, HTTPException, Query, Request, Res
 from fastapi.concurrency import run_in_threadpool
 
 from nearshot.core.cores import one_thread
+from nearshot.data import limits
 from nearshot.errors import InputError
 from nearshot.files.catalogue import WRITERS
+from nearshot.labelling.proposals import ThemeRequest
 from nearshot.labelling.storage.label_file import Entry
 from nearshot.notices import Notice, collect_notices
 from nearshot.progress import hide_progress
@@ -22,6 +24,7 @@ from nearshot.web.images import render_jpeg
 from nearshot.web.rows import describe_entry
 from nearshot.web.views import Views
 from nearshot.workflows.export import export_model, export_rows, preview_export
+from nearshot.workflows.job_report import list_segment_columns, write_job_report
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -181,6 +184,20 @@ def get_shares(views: PageViews) -> schema.Shares:
     return views.shares()
 
 
+@routes.get("/themes")
+def get_themes(
+    views: PageViews, count: Annotated[int | None, Query(ge=2, le=limits.THEMES.maximum)] = None
+) -> schema.Themes:
+    """Return `count` themes of the rows, or as many as suit them. Ask until they are ready."""
+    return views.themes(ThemeRequest(count))
+
+
+@routes.get("/themes/missed")
+def get_missed_themes(views: PageViews) -> schema.Themes:
+    """Return the groups of rows that fit no class. Ask again until they are ready."""
+    return views.themes(ThemeRequest(missed_at=views.job.store.version))
+
+
 @routes.post("/review")
 def search_rows(views: PageViews, search: schema.Search) -> schema.ReviewPage:
     """Return one page of the rows that match a search, with their labels or predictions."""
@@ -259,6 +276,22 @@ def list_export_notices(views: PageViews, request: Request, suffix: str) -> list
 def _spell_notices(views: Views, notices: list[Notice]) -> list[str]:
     """Return the distinct messages of `notices`, in the words that the command would print."""
     return list(dict.fromkeys(views.spell(notice.message_parts()) for notice in notices))
+
+
+@routes.get("/report")
+@_in_quiet_thread
+def download_report(views: PageViews, by: Annotated[tuple[str, ...], Query()] = ()) -> Response:
+    """Return the report of the classes' shares, also split by each of the columns `by`."""
+    views.background.wait()
+    target = " and ".join(views.labelled.target_columns)
+    write = partial(write_job_report, views.job, views.data.resolve().name, target, by)
+    return _send_file("report.html", write)
+
+
+@routes.get("/report/columns")
+def get_segment_columns(views: PageViews) -> list[str]:
+    """Return the names of the columns by whose values the report can split the shares."""
+    return list_segment_columns(views.job)
 
 
 @routes.get("/model")

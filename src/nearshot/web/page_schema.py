@@ -191,6 +191,10 @@ class Status(Reply):
     fixed_classes: bool
     """Whether the classes are the target's columns, so that only their descriptions can change."""
     last_removed: Removed | None
+    can_propose_themes: bool
+    """Whether the rows are texts whose themes could become classes."""
+    column_prefix: str
+    """What the names of the export's added columns start with, if the file has other questions."""
     rows: int
     """The number of rows in the input, blank ones included."""
     has_images: bool
@@ -349,6 +353,26 @@ class Shares(Reply):
     shares: list[Share]
     varied: list[Row]
     """Until there are two classes, some rows that are unlike one another, to suggest classes."""
+
+
+class Theme(Reply):
+    """A group of rows that could become a class."""
+
+    name: str
+    description: str
+    rows: int
+    typical: list[str]
+    """A few of its texts."""
+
+
+class Themes(Reply):
+    """The themes that were asked for, or word that they are still being worked out."""
+
+    is_ready: bool
+    themes: list[Theme]
+    count: int
+    """How many groups the rows were sorted into, leaving aside those that say nothing."""
+    max_count: int
 
 
 class ListedRow(Row):

@@ -10,13 +10,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from nearshot.data.output_columns import read_evidence, read_reasons
+from nearshot.data.output_columns import prefixed_name, read_evidence, read_reasons
 from nearshot.encoders.hub import LargeDownload
 from nearshot.evaluation.guess_report import GuessReport
 from nearshot.labelling.background import BackgroundWorker
 from nearshot.labelling.guess_accuracy import report_guesses
 from nearshot.labelling.job import Job
 from nearshot.labelling.picks import AT_RANDOM
+from nearshot.labelling.proposals import Proposal, ThemeRequest
 from nearshot.labelling.review import Review, ReviewResult
 from nearshot.labelling.samples import estimate_class_shares
 from nearshot.labelling.storage.database import LabelNotice
@@ -66,6 +67,7 @@ class Views:
     def status(self) -> schema.Status:
         """Return what every view of the page shows: classes, counts, the goal and any problem."""
         job, background = self.job, self.background
+        prefix = self.labelled.data.cells.origin.questions.prefix
         with job.lock:
             store = job.store
             teacher = job.teacher
@@ -85,6 +87,8 @@ class Views:
                 order=store.kind.notation.class_order(list(store.classes)),
                 fixed_classes=self.has_fixed_classes,
                 last_removed=self._last_removed_class(),
+                can_propose_themes=background.proposer.is_available and not self.has_fixed_classes,
+                column_prefix=prefixed_name(prefix, "") if prefix else "",
                 rows=len(job.pool),
                 has_images=job.pool.table.form == "images",
                 labelled=len(store.snapshot().rows),
@@ -224,6 +228,28 @@ class Views:
         return schema.Shares(
             shares=[schema.Share(name=name, **share._asdict()) for name, share in shares.items()],
             varied=describe_rows(job, varied_rows),
+        )
+
+    def themes(self, request: ThemeRequest) -> schema.Themes:
+        """Return the themes that `request` asks for, if the background thread has found them."""
+        proposer = self.background.proposer
+        is_possible = proposer.is_available and not self.background.has_ended
+        answer = proposer.ask(request) if is_possible else Proposal([])
+        proposal = answer or Proposal([])
+        themes = [
+            schema.Theme(
+                name=theme.name,
+                description=theme.description,
+                rows=round(len(theme.rows) * proposal.rows_per_row),
+                typical=theme.typical_texts,
+            )
+            for theme in proposal.themes
+        ]
+        return schema.Themes(
+            is_ready=answer is not None,
+            themes=themes,
+            count=proposal.n_groups,
+            max_count=proposal.max_count,
         )
 
     def review(self, search: schema.Search) -> schema.ReviewPage:

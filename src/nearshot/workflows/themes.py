@@ -83,7 +83,7 @@ def propose_codebook(
     classes = rows.model_options.classes
     empty_answers = finder.collect_empty_answers()
     if classes:
-        themes = finder.find_missing(classes, labels={})[:count]
+        themes = finder.find_missing(classes, labels={}, limit=count)
         if not themes:
             notify(NothingMissed())
     else:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearshot.errors import InputError
-from nearshot.labelling.goals.goal import Goal, Indicator
+from nearshot.labelling.goals.goal import CheckedRows, Goal, Indicator
 from nearshot.labelling.picks import AT_RANDOM, TO_LEARN, TO_MEND, Offer, Pick
 from nearshot.labelling.progress import Progress, Stage
 from nearshot.labelling.proof.check_history import CheckHistory
@@ -276,7 +276,20 @@ class AccuracyGoal(Goal):
         findings = self.proof_state().findings
         return extend_draws_to_pool(findings, self.pool) if findings else np.zeros(0, np.int64)
 
-    def estimate_counts(self, indicate: Indicator, n_labelled: Array) -> Array | None:
+    def checked_rows(self) -> CheckedRows | None:
+        """Return the labelled rows that were drawn to audit the predictions, once none is left."""
+        findings = self.proof_state().findings
+        if not findings or findings.has_pending_draws:
+            return None
+        is_drawn = findings.is_drawn[findings.labelled_places]
+        places = findings.labelled_places[is_drawn]
+        return CheckedRows(
+            findings.rows[places], findings.values[places], findings.labels[is_drawn]
+        )
+
+    def estimate_counts(
+        self, indicate: Indicator, n_labelled: Array, is_included: Array
+    ) -> Array | None:
         """Estimate how many rows have some traits, from the rows drawn to audit the predictions.
 
         Return None if no audit is under way, or some of its random rows still wait for a label.
@@ -284,7 +297,9 @@ class AccuracyGoal(Goal):
         state = self.proof_state()
         if not state.findings or state.findings.has_pending_draws:
             return None
-        return estimate_counts_from_check(state.findings, indicate, n_labelled, state.n_open)
+        return estimate_counts_from_check(
+            state.findings, indicate, n_labelled, state.is_open, is_included
+        )
 
     # Estimating
 

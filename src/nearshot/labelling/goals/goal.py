@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from nearshot.labelling.picks import TO_LEARN, Offer, Pick
 from nearshot.labelling.progress import Progress, Stage
@@ -18,6 +18,15 @@ _MAX_FIRST_BATCH = 50
 
 Indicator = Callable[[RowIndices, Array], Array]
 """A function from some rows and their values to which traits each row then has: (rows, traits)."""
+
+
+class CheckedRows(NamedTuple):
+    """Rows that were drawn at random and labelled, with what had been predicted for them."""
+
+    rows: RowIndices
+    """Their positions in the input. It is −1 for a row that has left it."""
+    predictions: Array
+    labels: Array
 
 
 class Goal(ABC):
@@ -172,12 +181,19 @@ class Goal(ABC):
         """
         return None
 
-    def estimate_counts(self, indicate: Indicator, n_labelled: Array) -> Array | None:
+    def checked_rows(self) -> CheckedRows | None:
+        """Return the random rows that `estimate_counts` rests on, or None if it has none."""
+        return None
+
+    def estimate_counts(
+        self, indicate: Indicator, n_labelled: Array, is_included: Array
+    ) -> Array | None:
         """Estimate from random rows how many rows have some traits, or return None if it cannot.
 
-        `indicate` tells the traits, such as classes, of any rows. `n_labelled` counts the labelled
-        rows with each. The result has shape (3, traits), and holds the estimates, the lower ends of
-        their intervals, and the upper ends. The default returns None.
+        `indicate` tells the traits, such as classes, of any rows. Only the rows in the mask
+        `is_included` count, and `n_labelled` counts the labelled ones with each trait. The result
+        has shape (3, traits), and holds the estimates, the lower ends of their intervals, and the
+        upper ends. The default returns None.
         """
         return None
 

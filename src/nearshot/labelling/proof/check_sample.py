@@ -34,19 +34,25 @@ def estimate_counts_from_check(
     findings: Findings,
     indicate: Callable[[RowIndices, Array], Array],
     n_labelled: Array,
-    n_open: int,
+    is_open: Array,
+    is_included: Array,
 ) -> Array:
     """Estimate how many rows have some traits, from predictions corrected by a random sample.
 
     `findings` holds the predictions and the sample's labels. `indicate` takes rows and their
-    values, and returns a column for each trait, such as a class. `n_labelled` counts the labelled
-    rows with each trait, and `n_open` the rows with no label. The result has shape (3, traits): the
-    estimates, the lower ends of their intervals, and the upper ends.
+    values, and returns a column for each trait, such as a class. Only the rows in the mask
+    `is_included` count, and only their part of the sample. `n_labelled` counts the labelled ones
+    with each trait, and `is_open` marks the rows with no label. The result has shape (3, traits):
+    the estimates, the lower ends of their intervals, and the upper ends.
     """
     predicted = indicate(findings.rows, findings.values)
     truth = indicate(findings.rows[findings.labelled_places], findings.labels)
-    is_present = findings.rows >= 0
-    is_drawn = findings.is_drawn[findings.labelled_places]
+    is_present = (findings.rows >= 0) & is_included[findings.rows]
+    # A drawn row that has left the input is in no part of it, but still speaks for the whole.
+    is_in_sample = findings.is_drawn & (
+        is_present | ((findings.rows < 0) & is_included[is_open].all())
+    )
+    is_drawn = is_in_sample[findings.labelled_places]
     n_frozen = max(1, int(is_present.sum()))
 
     predicted_shares = predicted[is_present].sum(axis=0) / n_frozen
@@ -65,8 +71,8 @@ def estimate_counts_from_check(
 
     # The draws do not speak for rows that came after the check, nor for the part of the frozen
     # rows that unlabelled draws stand for. Those rows may have any class.
-    n_unfrozen = n_open - int(findings.is_open.sum())
-    n_unjudged = n_frozen * (1 - is_drawn.sum() / len(findings.check.draws))
+    n_unfrozen = int((is_open & is_included).sum() - (findings.is_open & is_present).sum())
+    n_unjudged = n_frozen * (1 - is_drawn.sum() / max(1, is_in_sample.sum()))
     counts[0] += n_unfrozen * predicted_shares
     counts[1] -= n_unjudged
     counts[2] += n_unjudged + n_unfrozen

@@ -7,6 +7,7 @@ import { AnswerHistory } from "./state/history.js";
 import { Job } from "./state/job.js";
 import { LabelState } from "./state/label.js";
 import { ReviewState } from "./state/review.js";
+import { ThemesState } from "./state/themes.js";
 import { mountClassesView } from "./views/classes.js";
 import { createLoadingState, findElement, h, setChildren } from "./views/dom.js";
 import { mountExportView } from "./views/export.js";
@@ -64,12 +65,14 @@ const job = await Job.connect(api, clock, alerts);
 // These states outlive their views, so that a look at another view loses nothing.
 const labelState = new LabelState(job, new AnswerHistory(openTabStorage()));
 const classesState = new ClassesState(job);
+const themesState = new ThemesState(job);
 const reviewState = new ReviewState(job);
 
 /** @type {Record<string, (view: HTMLElement, signal: AbortSignal) => void>} */
 const MOUNT_BY_HASH = {
   "#label": (view, signal) => mountLabelView(view, labelState, signal),
-  "#classes": (view, signal) => mountClassesView(view, classesState, signal),
+  "#classes": (view, signal) =>
+    mountClassesView(view, classesState, themesState, labelState, signal),
   "#review": (view, signal) => mountReviewView(view, reviewState, signal),
   "#progress": (view, signal) => mountProgressView(view, job, signal),
   "#export": (view, signal) => mountExportView(view, job, signal),
@@ -96,4 +99,5 @@ addEventListener("beforeunload", (event) => {
 });
 addEventListener("hashchange", showViewForHash);
 mountFrame(job);
+if (!location.hash && themesState.isStarting) history.replaceState(null, "", "#classes");
 showViewForHash();

@@ -151,6 +151,31 @@ export class Api {
   }
 
   /**
+   * Fetch the themes of the rows, or have the server start to work them out.
+   * @param {number | null} count How many, or null for as many as suit the rows.
+   * @returns {Promise<T.Themes>}
+   */
+  fetchThemes(count) {
+    return this.#requestJson(count === null ? "themes" : `themes?count=${count}`);
+  }
+
+  /**
+   * Fetch the themes that the classes miss, or have the server start to work them out.
+   * @returns {Promise<T.Themes>}
+   */
+  fetchMissedThemes() {
+    return this.#requestJson("themes/missed");
+  }
+
+  /**
+   * Fetch the names of the columns by whose values the report can split the shares.
+   * @returns {Promise<string[]>}
+   */
+  fetchSegmentColumns() {
+    return this.#requestJson("report/columns");
+  }
+
+  /**
    * Fetch one page of the rows that match the Review view's filters.
    * @param {T.Search} search
    * @returns {Promise<T.ReviewPage>}

@@ -2,7 +2,7 @@
 
 import { formatCount } from "../formatting.js";
 import { createField, createSelectOptions, h, openFormDialog } from "./dom.js";
-import { MAX_DESCRIPTION_LENGTH, MAX_NAME_LENGTH } from "./limits.js";
+import { MAX_DESCRIPTION_LENGTH, MAX_NAME_LENGTH } from "../limits.js";
 
 /** @import { ClassInfo } from "#types" */
 /** @import { Job } from "../state/job.js" */
@@ -10,18 +10,17 @@ import { MAX_DESCRIPTION_LENGTH, MAX_NAME_LENGTH } from "./limits.js";
 const UNDO_HINT = "You can undo this until you stop the command.";
 
 /**
- * Open the dialog that changes a class's description and, unless the classes are fixed, its name.
- * @param {Job} job
- * @param {ClassInfo} classInfo
+ * Create the fields for a class's name and description, and a function that reads them.
+ * @param {{ name: string, description: string }} wording What the fields hold at first.
  */
-export function openEditDialog(job, { name, description }) {
+export function createWordingFields({ name, description }, { isNameFixed = false } = {}) {
   const nameInput = h("input", {
     dir: "auto",
     autocomplete: "off",
     value: name,
     required: true,
     maxlength: MAX_NAME_LENGTH,
-    disabled: job.status.fixedClasses,
+    disabled: isNameFixed,
   });
   const descriptionInput = h("input", {
     dir: "auto",
@@ -29,15 +28,23 @@ export function openEditDialog(job, { name, description }) {
     value: description,
     maxlength: MAX_DESCRIPTION_LENGTH,
   });
-  const fields = [createField("Name", nameInput), createField("Description", descriptionInput)];
+  return {
+    fields: [createField("Name", nameInput), createField("Description", descriptionInput)],
+    readWording: () => ({ name: nameInput.value, description: descriptionInput.value }),
+  };
+}
+
+/**
+ * Open the dialog that changes a class's description and, unless the classes are fixed, its name.
+ * @param {Job} job
+ * @param {ClassInfo} classInfo
+ */
+export function openEditDialog(job, classInfo) {
+  const { name, description } = classInfo;
+  const isNameFixed = job.status.fixedClasses;
+  const { fields, readWording } = createWordingFields(classInfo, { isNameFixed });
   openFormDialog(`Edit “${name}”`, fields, "Save", () =>
-    job.changeClass({
-      action: "edit",
-      old: name,
-      seen: description,
-      name: nameInput.value,
-      description: descriptionInput.value,
-    }),
+    job.changeClass({ action: "edit", old: name, seen: description, ...readWording() }),
   );
 }
 

@@ -14,11 +14,15 @@ import {
   setControlValue,
   updateChildren,
 } from "./dom.js";
-import { MAX_DESCRIPTION_LENGTH, MAX_NAME_LENGTH } from "./limits.js";
+import { MAX_DESCRIPTION_LENGTH, MAX_NAME_LENGTH } from "../limits.js";
 import { createRowExcerpt } from "./row.js";
+import { createTaskChoice } from "./task_choice.js";
+import { createThemesSection } from "./themes.js";
 
 /** @import { ClassInfo, Row, Share } from "#types" */
 /** @import { ClassesState } from "../state/classes.js" */
+/** @import { LabelState } from "../state/label.js" */
+/** @import { ThemesState } from "../state/themes.js" */
 
 /** A share below this would round to a single digit, so it is shown with a decimal. */
 const SMALL_SHARE = 0.095;
@@ -29,13 +33,14 @@ const MIN_BAR_SCALE = 0.01;
  * Build the Classes view inside `view`, and keep it up to date until `signal` aborts.
  * @param {HTMLElement} view
  * @param {ClassesState} state
+ * @param {ThemesState} themesState
+ * @param {LabelState} labelState It changes the task, which a new job can also choose here.
  * @param {AbortSignal} signal
  */
-export function mountClassesView(view, state, signal) {
+export function mountClassesView(view, state, themesState, labelState, signal) {
   const { job } = state;
   if (job.status.entry === "number") {
-    const advice = "Type each row's value in Label.";
-    setChildren(view, createEmptyState("A number has no classes", advice));
+    setChildren(view, createNumberAdvice());
     return;
   }
   const liveShares = new LiveResource(job, () => job.api.fetchShares(), signal);
@@ -53,6 +58,9 @@ export function mountClassesView(view, state, signal) {
   const tableBody = h("tbody");
   const table = h("table.card", {}, h("thead", {}, headerRow), tableBody);
   const gettingStarted = h("div");
+  const themesSection = createThemesSection(themesState);
+  const taskChoice = h("div.kinds", { role: "group", "aria-label": "The kind of answer" });
+  const offersTasks = themesState.isStarting;
 
   /** Bring the form, the undo bar and the table of classes up to date. */
   function draw() {
@@ -65,19 +73,32 @@ export function mountClassesView(view, state, signal) {
     const tableRows = classes.map((classInfo) => createClassRow(state, classInfo, shares));
     updateChildren(tableBody, tableRows);
     table.hidden = classes.length === 0;
-    updateChildren(gettingStarted, classes.length < 2 && createGettingStarted(sampleRows));
+    taskChoice.hidden = !(offersTasks && job.status.canChangeTask);
+    updateChildren(taskChoice, !taskChoice.hidden && createTaskChoice(labelState));
+    themesSection.draw();
+    const isNumber = job.status.entry === "number";
+    addForm.element.hidden = isNumber;
+    const needsAdvice = classes.length < 2 && themesSection.element.hidden;
+    const advice = isNumber
+      ? createNumberAdvice()
+      : needsAdvice && createGettingStarted(sampleRows);
+    updateChildren(gettingStarted, advice);
   }
 
   setChildren(
     view,
     h("h1.unseen", {}, "Classes"),
+    taskChoice,
     !job.status.fixedClasses && addForm.element,
     undoBar,
     table,
+    themesSection.element,
     gettingStarted,
   );
   liveShares.subscribe(draw, signal);
   state.subscribe(draw, signal);
+  themesState.subscribe(draw, signal);
+  themesState.watch(signal);
   draw();
 }
 
@@ -225,6 +246,11 @@ function createShareDisplay(className, shares) {
     h("span", {}, estimateText, " ", h("span.quiet", {}, intervalText)),
     createBar(lower / scale, upper / scale, estimate / scale),
   ];
+}
+
+/** Create what stands in for the classes if each row gets a number. */
+function createNumberAdvice() {
+  return createEmptyState("A number has no classes", "Type each row's value in Label.");
 }
 
 /**

@@ -1,4 +1,4 @@
-// The Export view: downloading the finished file, and the model.
+// The Export view: downloading the finished file, the report of shares, and the model.
 
 import { formatCount, formatGoal, formatNumber } from "../formatting.js";
 import {
@@ -64,6 +64,13 @@ export function mountExportView(view, job, signal) {
     path: "model",
     fileName: `${stem}.nearshot`,
   }));
+  const segmentChoice = h("div.actions.segments");
+  const reportButton = createDownloadButton(job, "Download the report", () => {
+    const ticked = [...segmentChoice.querySelectorAll("input")].filter((box) => box.checked);
+    const query = new URLSearchParams(ticked.map((box) => ["by", box.value]));
+    return { path: `report?${query}`, fileName: `${stem}-report.html` };
+  });
+  const hasShares = job.status.entry !== "number" && job.status.sought === null;
   const summary = h("div.stack", { role: "status" });
 
   /** @type {Set<string>} What the chosen format alters in the user's file. */
@@ -98,6 +105,7 @@ export function mountExportView(view, job, signal) {
     const { status } = job;
     const isEncoding = status.encoded < 1;
     finishedFileButton.disabled = !status.hasAnswers || isEncoding;
+    reportButton.disabled = finishedFileButton.disabled;
     modelButton.disabled = !status.hasModel || isEncoding;
     updateChildren(summary, createFileSummary(status));
   }
@@ -112,10 +120,49 @@ export function mountExportView(view, job, signal) {
     h("div.toolbar", {}, formatField, finishedFileButton, labelsOnlyButton),
     noticeList,
   );
-  setChildren(view, h("h1.unseen", {}, "Export"), fileSection, createModelSection(modelButton));
+  setChildren(
+    view,
+    h("h1.unseen", {}, "Export"),
+    fileSection,
+    hasShares && createReportSection(segmentChoice, reportButton),
+    createModelSection(modelButton),
+  );
   job.subscribe(draw, signal);
   draw();
   previewNotices();
+  if (hasShares) offerSegmentColumns(job, segmentChoice);
+}
+
+/**
+ * Put a tick box in `container` for each column by which the report can split the shares.
+ * @param {Job} job
+ * @param {HTMLElement} container
+ */
+async function offerSegmentColumns(job, container) {
+  try {
+    const names = await job.api.fetchSegmentColumns();
+    const boxes = names.map((name) =>
+      h("label", {}, h("input", { type: "checkbox", value: name }), h("bdi", {}, name)),
+    );
+    setChildren(container, boxes.length > 0 && [h("span.quiet", {}, "Also split by"), boxes]);
+  } catch (error) {
+    job.reportFetchFailure(error);
+  }
+}
+
+/**
+ * Create the section that says what the report holds, above its options and its button.
+ * @param {HTMLElement} segmentChoice
+ * @param {HTMLElement} downloadButton
+ */
+function createReportSection(segmentChoice, downloadButton) {
+  const explanation =
+    "One page with each class's share as a chart, and how it was worked out. The shares get " +
+    "intervals once the model has been checked on random rows. It quotes a few rows of text, so " +
+    "read it before you pass it on.";
+  const toolbar = h("div.toolbar", {}, downloadButton);
+  const parts = [h("h2", {}, "The report"), h("p", {}, explanation), segmentChoice, toolbar];
+  return h("section.card", {}, parts);
 }
 
 /**
@@ -191,13 +238,12 @@ function createFileSummary(status) {
  * Create the list that explains each column which the export adds to the file.
  * @param {Status} status
  */
-function createColumnGuide({ target, entry, sought }) {
+function createColumnGuide({ target, entry, sought, columnPrefix }) {
   const searchColumns = [
     ["search_rank", "The file's order: your finds, then the unread rows, the likeliest first"],
     ["was_read", "Whether you read the row. The others have only the model's answer"],
   ];
   const columns = [
-    [target, "Your label, or else the model's answer"],
     ["source", "given or predicted. A blank row gets no answer"],
     entry === "number"
       ? ["lower, upper", "Where the true number lies, nine times in ten"]
@@ -210,9 +256,12 @@ function createColumnGuide({ target, entry, sought }) {
       "So that nearshot can tell your labels from its own, if the file comes back",
     ],
   ];
-  const entries = columns.map(([name, meaning]) => [
-    h("dt", { dir: "auto" }, name),
-    h("dd.quiet", {}, meaning),
+  const prefixed = columns.map(([names, meaning]) => [
+    names.replace(/\w+/g, (name) => columnPrefix + name),
+    meaning,
   ]);
+  const entries = [[target, "Your label, or else the model's answer"], ...prefixed].map(
+    ([name, meaning]) => [h("dt", { dir: "auto" }, name), h("dd.quiet", {}, meaning)],
+  );
   return h("dl.meanings", {}, entries);
 }

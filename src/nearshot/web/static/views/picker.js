@@ -3,7 +3,7 @@
 import { formatCount, formatProbability, formatValue } from "../formatting.js";
 import { parseKeyEvent } from "../state/keys.js";
 import { createBar, createButton, h, setControlValue, updateChildren } from "./dom.js";
-import { MAX_NAME_LENGTH } from "./limits.js";
+import { MAX_NAME_LENGTH } from "../limits.js";
 
 /** @import { CardGuess, Status } from "#types" */
 /** @import { AnswerForm } from "../state/answer_form.js" */
