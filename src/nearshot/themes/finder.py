@@ -179,9 +179,7 @@ class ThemeFinder:
         """Return the names of the `wanted` groups, and their descriptions."""
         space, phrases = self._space, self._phrases
         members = [np.flatnonzero(groups == group) for group in wanted]
-        vocabularies = collect_vocabularies(
-            space, phrases, members, centres[wanted], is_english=self._is_english
-        )
+        vocabularies = collect_vocabularies(space, phrases, members, centres[wanted])
         wanted_first = np.vstack([centres[wanted], np.delete(centres, wanted, axis=0)])
         taken_names = [*classes, EMPTY_ANSWERS_NAME]
         names = choose_names(vocabularies, wanted_first, phrases.function_words, taken_names)
@@ -196,17 +194,12 @@ class ThemeFinder:
         return names, write_descriptions(space, embeddings, codes[groups], wordings, vocabularies)
 
     @cached_property
-    def _is_english(self) -> bool:
-        """Return whether at least half of the texts whose language can be told are in English."""
-        texts = [answer.text for answer in self._answers[:_TEXTS_FOR_LANGUAGE]]
-        languages = list(filter(None, detect_languages(texts)))
-        return 2 * languages.count(ENGLISH) >= len(languages)
-
-    @cached_property
     def _phrases(self) -> PhraseIndex:
         """Return the phrases of the points' texts."""
         texts = [self._answers[index].text for index in self._answer_of_point]
-        return PhraseIndex(texts, self._points)
+        languages = list(filter(None, detect_languages(texts[:_TEXTS_FOR_LANGUAGE])))
+        is_english = 2 * languages.count(ENGLISH) >= len(languages)
+        return PhraseIndex(texts, self._points, is_english=is_english)
 
     def _assign_answers(self, groups: Groups, centres: Vectors) -> Groups:
         """Return each answer's group: that of its point, or else that of the nearest centre."""

@@ -45,6 +45,7 @@ _ENGLISH_FUNCTION_WORDS = frozenset(
     """.split()  # noqa: SIM905
 )
 _MIN_SHARE_OF_FUNCTION_WORD = 0.02
+_MAX_ARTICLE_LENGTH = 3
 _MAX_FUNCTION_WORD_LENGTH = 5
 _MAX_COHERENCE_OF_FUNCTION_WORD = 0.015
 """The mean similarity of texts that share only a word such as "und" is below this."""
@@ -79,9 +80,13 @@ class Phrase(NamedTuple):
 
 
 class PhraseIndex:
-    """The phrases of some `texts`, whose `vectors` show which words carry no meaning."""
+    """The phrases of some `texts`, whose `vectors` show which words carry no meaning.
 
-    def __init__(self, texts: Sequence[str], vectors: Vectors) -> None:
+    There is a list of those words only for English, so `is_english` says whether it will do.
+    """
+
+    def __init__(self, texts: Sequence[str], vectors: Vectors, *, is_english: bool) -> None:
+        self.is_english = is_english
         self._spellings = [dict(_list_phrases(text)) for text in texts]
         """For each text, the spelling of each of its phrases."""
         self._counts = Counter(terms for phrases in self._spellings for terms in phrases)
@@ -118,6 +123,11 @@ class PhraseIndex:
         is_one_letter = len(terms) == 1 and len(terms[0]) == 1
         starts_with_mark = unicodedata.category(terms[0][0]).startswith("M")
         is_cut_short = terms[0] in self.function_words or terms[-1] in self.function_words
+        if len(terms) > 1 and not self.is_english:  # A short word is mostly an article or the like.
+            edges = (terms[0], terms[-1])
+            is_cut_short |= any(
+                len(word) <= _MAX_ARTICLE_LENGTH and word.islower() for word in edges
+            )
         return not (is_one_letter or starts_with_mark or is_cut_short)
 
     def _find_function_words(self, vectors: Vectors) -> set[str]:

@@ -54,8 +54,6 @@ def collect_vocabularies(
     index: PhraseIndex,
     members: Sequence[NDArray[np.int64]],
     centres: Vectors,
-    *,
-    is_english: bool,
 ) -> list[Vocabulary]:
     """Return each group's key phrases and, if the texts are English, the common topics nearest it.
 
@@ -80,7 +78,7 @@ def collect_vocabularies(
             is_near = fits >= _MIN_RELATIVE_FIT * all_fits.max(axis=0).clip(min=best_fit)
             own = [i for i in range(start, end) if is_near[i] or fits[i] == fits[start:end].max()]
             near_topics = [i for i in indices if fits[i] >= _MIN_RELATIVE_FIT_OF_TOPIC * best_fit]
-            indices = [*own, *near_topics] if is_english else own
+            indices = [*own, *near_topics] if index.is_english else own
         index_by_terms = {phrases[index].terms: index for index in indices}
         vocabularies.append(whole.take(list(index_by_terms.values())))
     return vocabularies
