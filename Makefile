@@ -40,7 +40,7 @@ check: $(READY) node_modules/.ready build/api.d.ts
 	npx prettier --check $(PAGE) tests/page
 	npx tsc
 
-benchmarks: $(READY) .venv-setfit/.ready .venv-asreview/.ready
+benchmarks: $(READY) .venv-setfit/.ready .venv-asreview/.ready .venv-umap/.ready
 	$(INSTALL) ".[benchmarks]"
 	$(BIN)/python -m benchmarks --data $(DATA) $(ARGS)
 
