@@ -120,6 +120,8 @@ def test_a_question_is_followed_when_its_column_is_renamed(nearshot, both):
     both.rename(columns={"late": "delayed"}).to_csv("renamed.csv", index=False)
     assert fit(nearshot, "renamed.csv", "--target", "delayed") == (["u", "v", "w"], N_GIVEN)
     assert fit(nearshot, "renamed.csv", "--target", "rude") == (["u", "v", "w"], N_GIVEN)
+    read("renamed.csv").drop(columns="late_prediction").to_csv("cut.csv", index=False)
+    assert fit(nearshot, "cut.csv", "--target", "delayed")[1] == N_GIVEN
 
 
 def test_numbers_that_a_spreadsheet_rounded_are_still_another_questions(nearshot):
@@ -160,6 +162,20 @@ def test_marks_of_predictions_that_name_no_question_are_refused(nearshot):
     fill(nearshot, "sheet.csv", "late", "once.csv")
     read("once.csv").drop(columns="prediction").to_csv("cut.csv", index=False)
     assert "'topic_source'" in nearshot("evaluate", "cut.csv", "--target", "rude").err
+
+
+def test_renamed_classes_do_not_hand_their_marks_to_the_next_question(nearshot):
+    sheet("late", "rude").to_csv("sheet.csv", index=False)
+    fill(nearshot, "sheet.csv", "late", "once.csv")
+    rows = read("once.csv")
+    rows.late = rows.late.map({"yes": "delayed", "no": "on time"})
+    rows.rude = rows.rude.replace({"yes": "rude", "no": "polite"})
+    rows.to_csv("renamed.csv", index=False)
+    for target in ("rude", "new"):
+        assert "'topic_source'" in nearshot("suggest", "renamed.csv", "--target", target).err
+    emptied = read("once.csv").assign(late=read("sheet.csv").late).drop(columns="rude")
+    emptied.to_csv("emptied.csv", index=False)
+    assert fit(nearshot, "emptied.csv", "--target", "late")[1] == N_GIVEN
 
 
 def test_a_file_of_queries_is_filled_twice_in_chunks(nearshot, monkeypatch):

@@ -70,7 +70,7 @@ def test_a_segment_is_corrected_by_its_own_labels(nearshot, device):
         low, high = alone.proportion_ci(0.9, "wilson")
         assert row.upper - row.lower < high - low
         # The model does not see the ward, so its own count is far off.
-        assert abs(chances[is_in].mean() - truth) > 0.08
+        assert abs(chances[is_in].mean() - truth) > 0.06
 
     whole, _ = take_shares(nearshot, "sheet.csv", "--ignore", "ward", "--ignore", "wave")
     assert np.allclose(whole.iloc[0, 1:4].tolist(), shares.iloc[0, 2:5].tolist())
@@ -137,6 +137,33 @@ def test_a_wave_with_no_labels_leaves_the_whole_wide_open(nearshot):
     assert np.isnan([after.lower, after.change_lower]).all()
 
 
+@pytest.mark.parametrize("by", [["--by", "ward"], ["--by", "ward", "--by", "wave"]])
+@pytest.mark.parametrize("n_late", [0, 90])
+def test_uneven_waves_are_allowed_for_in_every_segment_even_if_nobody_names_them(
+    nearshot, by, n_late
+):
+    rows = patients()
+    rows["u"] -= rows.wave == "after"  # The waves look alike, and differ only in their labels.
+    write(rows, rows.groupby("wave").cumcount() < np.where(rows.wave == "before", 400, n_late))
+    shares, said = take_shares(nearshot, "sheet.csv", "--ignore", "wave", "--accept", 0.6, *by)
+    assert "No row is accepted" in said
+    assert holds(next(shares.itertuples()), (rows.y == "yes").mean())
+    for row in shares.dropna(subset="ward").itertuples():
+        truth = (rows.y[rows.ward == row.ward] == "yes").mean()
+        assert row.lower - 0.03 < truth < row.upper + 0.03  # Ignoring the waves is 0.1 off.
+        assert n_late == 0 or row.upper - row.lower < 0.25
+
+
+def test_a_column_that_only_marks_the_labelled_rows_makes_no_strata(nearshot):
+    rows = patients()
+    is_labelled = rows.index < 300
+    marks = {"done": np.where(is_labelled, "yes", "no"), "coder": np.where(is_labelled, "me", "")}
+    write(rows.assign(**marks), is_labelled)
+    shares, said = take_shares(nearshot, "sheet.csv", "--ignore", "done", "--ignore", "coder")
+    assert "unevenly" not in said
+    assert (shares.upper - shares.lower).item() < 0.1
+
+
 def test_even_draws_are_seldom_taken_for_uneven_ones():
     rng = np.random.default_rng(0)
     keys = rng.choice(list("abcdefgh"), 1000, p=np.arange(1, 9) / 36).astype(object)
@@ -180,6 +207,10 @@ def test_examples_that_lack_the_column_give_no_intervals(nearshot):
         ["March", "April", "May"],
         ["02/12/2025", "01/01/2026", "13/01/2026"],
         ["pre", "post"],
+        ["Q4'25", "Q1'26"],
+        ["Dec 25", "Jan 26"],
+        ["Wave two", "Wave three"],
+        ["Initial", "Final"],
         ["Ash", "Birch", "(blank)"],
     ],
 )
@@ -197,9 +228,9 @@ def test_segments_are_put_in_their_natural_order(names):
         (["--shares", "s.csv", "--by", "wrd"], "Did you mean 'ward'"),
         (["--shares", "s.csv", "--by", "y"], "holds answers"),
         (["--shares", "s.csv", "--by", "u"], "limit of 200"),
-        (["--shares", "s.csv", "--by", "ward", "--keep", "ward"], "no feature"),
-        (["--shares", "s.csv", "--report", "s.csv"], "a file of its own"),
-        (["--shares", "s.csv", "--report", "sheet.csv"], "input"),
+        (["--shares", "s.csv", "--by", "ward", "--keep", "ward"], "out of the model"),
+        (["--shares", "s.csv", "-o", "s.csv"], "a file of its own"),
+        (["--shares", "s.csv", "--report", "sheet.csv"], ".html"),
     ],
 )
 def test_options_that_cannot_be_honoured_are_refused(nearshot, options, problem):

@@ -46,7 +46,12 @@ def test_a_job_with_no_classes_starts_from_the_themes_that_the_command_proposes(
         tab.click(f"Keep the theme {kept}", times=2)
         tab.click(f"Rename the theme {renamed}")
         page.get_by_role("dialog").get_by_label("Name").fill("mine")
+        page.get_by_role("dialog").get_by_label("Description").fill("in my words")
         page.keyboard.press("Enter")
+        tab.click("More themes")
+        list_themes(tab)
+        tab.click("Fewer themes")
+        until(lambda: list_themes(tab) == names[2:])
         for name, into in ((merged, kept), (joined, rest[0])):
             expect(page.get_by_role("dialog")).to_have_count(0)
             tab.click(f"Merge the theme {name}")
@@ -61,7 +66,7 @@ def test_a_job_with_no_classes_starts_from_the_themes_that_the_command_proposes(
         page.wait_for_selector("#label-view")
 
         assert list(classes()) == [kept, "mine", *rest]
-        assert classes()["mine"] == proposed[renamed]["description"]
+        assert classes()["mine"] == "in my words"
         assert proposed[merged]["description"] in classes()[kept]
         assert proposed[joined]["description"] in classes()[rest[0]]
         assert tab.server.job.store.kind.task == "multilabel"

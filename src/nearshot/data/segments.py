@@ -18,11 +18,13 @@ SegmentKeys = NDArray[np.object_]
 
 _TOKEN = re.compile(r"\d+|[^\W\d_]+")
 _YEAR = re.compile(r"(19|20)\d\d")
+_SHORT_YEAR = re.compile(r"(?:[qh]\d|[^\W\d_]{3,})[ '/-]+(\d\d)")
+"""A period and a year of two digits, as in "Q4 25" or "Dec-25"."""
 _STEPS = (
-    "before pre baseline old previous last first spring",
-    "during mid this second summer",
-    "after post follow followup new current next third autumn fall",
-    "fourth winter",
+    "before pre pretest baseline initial original old previous last first one spring",
+    "during mid midline this second two summer",
+    "after post posttest follow followup new current next third three autumn fall",
+    "final endline fourth four winter",
 )
 """Words that put waves in order, the earliest first."""
 _STEP_OF_WORD = {word: step for step, words in enumerate(_STEPS) for word in words.split()}
@@ -41,11 +43,10 @@ class Segments:
         """Return the number of segments so far."""
         return len(self._spellings)
 
-    def add(self, column: pl.Series) -> SegmentKeys:
-        """Note the segments that a chunk of the column has, and return each of its rows' keys."""
+    def add(self, column: pl.Series) -> None:
+        """Note the segments that a chunk of the column has."""
         for cell, n_rows in Counter(format_cells(column)).items():
-            self._spellings[fold_case(cell)][normalise_text(cell)] += n_rows
-        return read_segment_keys(column)
+            self._spellings[_make_key(cell)][normalise_text(cell)] += n_rows
 
     def list_in_order(self) -> dict[str, str]:
         """Return each segment's commonest spelling by its key, from the earliest to the latest.
@@ -62,8 +63,14 @@ class Segments:
 def read_segment_keys(column: pl.Series) -> SegmentKeys:
     """Return the key of each row's segment."""
     cells = format_cells(column)
-    key_by_cell = {cell: fold_case(cell) for cell in set(cells)}
+    key_by_cell = {cell: _make_key(cell) for cell in set(cells)}
     return np.array([key_by_cell[cell] for cell in cells], dtype=object)
+
+
+def _make_key(cell: str) -> str:
+    """Return the key of a cell's segment. A pivot table's word for an empty cell is one too."""
+    key = fold_case(cell)
+    return "" if key == BLANK_SEGMENT else key
 
 
 def _sort_keys(keys: list[str]) -> list[str]:
@@ -80,6 +87,9 @@ def _rank_by_words(key: str) -> tuple[list[str], list[tuple[int, str]], str]:
     """Return what to sort a name by, so that "Q4 2025" precedes "Q1 2026" and "9" precedes "10"."""
     tokens = _TOKEN.findall(key)
     years = [token for token in tokens if _YEAR.fullmatch(token)]
+    short_year = _SHORT_YEAR.fullmatch(key)
+    if short_year and (len(tokens) > 2 or find_month(tokens[0])):
+        years = [short_year[1]]
     ranks = []
     for token in tokens:
         number = (

@@ -68,6 +68,11 @@ class Objection(NamedTuple):
         return cls(why, remedy)
 
     @classmethod
+    def for_uneven_columns(cls, names: Sequence[str]) -> "Objection":
+        """Return the reason to distrust a sample that neglects some values of these columns."""
+        return cls(f"they are spread unevenly over {format_list(names)}")
+
+    @classmethod
     def for_labelled_queries(cls) -> "Objection":
         """Return the reason to distrust a random sample that was drawn only from unlabelled rows.
 

@@ -55,6 +55,8 @@ def combine_segments(segments: Sequence[Shares]) -> Shares:
 
     A segment with no intervals may have any shares, so its whole range is added to the margins.
     """
+    if len(segments) == 1:
+        return segments[0]
     n_rows = sum(segment.n_rows for segment in segments)
     weights = np.array([[segment.n_rows / n_rows] for segment in segments])
     estimates = np.array([segment.estimates for segment in segments])
@@ -73,10 +75,11 @@ def combine_segments(segments: Sequence[Shares]) -> Shares:
     return Shares(n_rows, n_random, whole, lower.clip(0), upper.clip(max=1), bool(is_bounded.any()))
 
 
-def is_sampled_unevenly(sample: SegmentKeys, rows: SegmentKeys) -> bool:
+def is_sampled_unevenly(sample: SegmentKeys, rows: SegmentKeys, n_tests: int = 1) -> bool:
     """Return whether some segment has far more or less of a `sample` than of the other `rows`.
 
-    That happens when each wave of a survey has a draw of its own. The test is Fisher's.
+    That happens when each wave of a survey has a draw of its own. The test is Fisher's, at a
+    level that allows for `n_tests` columns being tested.
     """
     from scipy.stats import hypergeom
 
@@ -87,7 +90,7 @@ def is_sampled_unevenly(sample: SegmentKeys, rows: SegmentKeys) -> bool:
     n_sampled = np.bincount(segment_of_row[: len(sample)], minlength=len(sizes))
     draw = hypergeom(len(segment_of_row), sizes, len(sample))
     tail = np.minimum(draw.cdf(n_sampled), draw.sf(n_sampled - 1))
-    return bool(2 * len(sizes) * tail.min() < _UNEVENNESS_LEVEL)
+    return bool(2 * n_tests * len(sizes) * tail.min() < _UNEVENNESS_LEVEL)
 
 
 def draw_like_sample(sample: SegmentKeys, rows: SegmentKeys) -> Array:

@@ -30,7 +30,7 @@ class Proposal(NamedTuple):
     n_groups: int = 0
     """How many groups the rows were sorted into, leaving aside those that say nothing."""
     max_count: int = 0
-    rows_per_row: float = 1.0
+    scale: float = 1.0
     """How many of the job's rows each row of a theme stands for, if only some were grouped."""
 
 
@@ -76,11 +76,11 @@ class ThemeProposer:
     def _propose(self, finder: ThemeFinder, request: ThemeRequest) -> Proposal:
         """Return the themes that `request` asks for."""
         job = self._job
-        rows_per_row = float((~job.pool.is_blank).sum() / len(self._rows))
+        scale = float((~job.pool.is_blank).sum() / len(self._rows))
         if request.missed_at is None:
             count = min(request.n_themes or finder.best_count, finder.max_count)
             themes = [*finder.propose(count), *filter(None, [finder.collect_empty_answers()])]
-            return Proposal(themes, count, finder.max_count, rows_per_row)
+            return Proposal(themes, count, finder.max_count, scale)
 
         with job.lock:
             store = job.store
@@ -92,7 +92,7 @@ class ThemeProposer:
             if value is not None
         }
         themes = finder.find_missing(codebook, labels, _MAX_MISSED_THEMES) if codebook else []
-        return Proposal(themes, rows_per_row=rows_per_row)
+        return Proposal(themes, scale=scale)
 
     @cached_property
     def _rows(self) -> RowIndices:

@@ -27,7 +27,8 @@ class ShareReport:
 
     source: str
     """The name of the file that the rows are from."""
-    target: str
+    target: Sequence[str]
+    """The names of the target's columns."""
     descriptions: Mapping[str, str]
     """Each class's description by its name, in the order of the arrays."""
     level: float
@@ -66,11 +67,12 @@ def write_share_report(report: ShareReport, path: Path) -> None:
     """Write the report to `path`, as one page that needs no other file and runs no script."""
     names = list(report.descriptions)
     order = np.argsort(-report.whole.estimates, kind="stable").tolist()
+    subject = report.target[0] if len(report.target) == 1 else "themes"
     write_page(
         path,
         "nearshot.reports",
         "shares.html",
-        title=f"{report.target[:1].upper()}{report.target[1:]} in {report.source}",
+        title=f"{subject[:1].upper()}{subject[1:]} in {report.source}",
         report=report,
         level=f"{100 * report.level:g}%",
         bars=_draw_bars(report.whole, names, order, _choose_axis_end([report.whole], order)),

@@ -1,6 +1,7 @@
 """Telling the answers that say nothing, such as "n/a" or "no comment", from those that do."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,28 +17,30 @@ _MIN_SIMILARITY = 0.86
 """How near a stock answer a text must be. "No parking" and "not good" stay well below it."""
 _BATCH = 1000
 _WORD = re.compile(r"[^\W\d_]+")
-_NEGATIONS = frozenset(
+_LONE_WORDS = frozenset(
     """
-    no none nothing nope nah nil not cannot cant dont na nan null idk dunno unsure nc
-    nein nichts nix keine rien non aucun aucune ras nada ninguno ninguna não nenhum nenhuma niente
-    nessuno nulla nee niets geen nvt nej inget nic brak yok hayır нет ничего 无 無 没有 沒有 なし
-    特になし 없음 없습니다 لا
+    no nope nah nil na nan null idk dunno unsure nein nichts nix keine ka keineangabe keineangaben
+    weissnicht rien non aucun aucune ras sansavis rienàsignaler nada ninguno ninguna não nenhum
+    nenhuma niente nessuno nulla nee niets geen nvt nej inget brak yok hayır нет ничего 无 無 没有
+    沒有 没意见 没有意见 暂无 なし 特になし 特にありません 없음 없습니다 모르겠다 لا
     """.split()  # noqa: SIM905
+)
+"""Whole answers that say nothing, without their spaces and punctuation: "n/a" is "na"."""
+_REFUSAL = re.compile(
+    r"\b(nothing|none|no (\w+ )?(comm?ents?|idea|opinion|suggestions?|thanks|thank)"
+    r"|(dont|do not) know|not (sure|really|applicable|that i can think)|prefer not to say"
+    r"|(cannot|cant) (think|say))\b"
 )
 _FILLERS = frozenset(
     """
-    a add additional all am any anything applicable at can come comes coment comment comments do
-    else for further have i idea im in know mind moment much now of opinion other particular prefer
-    really say springs suggestion suggestions sure thank thanks that the think to you
+    add all am any anything at can comes else have i im in mind moment much no now of particular
+    really right say springs thank thanks that the think this time to
     """.split()  # noqa: SIM905
 )
-"""Words that may stand round a negation, as in "nothing that I can think of, thanks"."""
-_IDIOMS = re.compile(
-    r"ka|keineangaben?|weissnicht|sansavis|rienàsignaler|没有?意见|暂无|特にありません|모르겠.{1,3}"
-    r"|(no|none|nothing|not)(rightnow|atthistime)"
+"""Words that may stand round a refusal, as in "nothing that I can think of, thanks"."""
+_MASHED_KEYS = re.compile(
+    r"x+|([a-z])\1{3,}|(asdf?|sdf|qwer|zxc|jkl|xyz)[asdfghjklqwertyzxcv]{0,8}"
 )
-"""Other whole answers that say nothing, without their spaces and punctuation."""
-_MASHED_KEYS = re.compile(r"([a-z])\1*|(asdf?|sdf|qwer|zxc|jkl|xyz)[asdfghjklqwertyzxcv]{0,8}")
 _STOCK_ANSWERS = [
     "Nothing",
     "None",
@@ -75,13 +78,14 @@ def mask_empty_answers(texts: Sequence[str], embed: Embed) -> NDArray[np.bool_]:
 
 
 def _is_plainly_empty(text: str) -> bool:
-    """Return whether a text has no letters, is mashed keys, or is a negation and filler words."""
-    if len(text) > _MAX_LENGTH:
-        return not _WORD.search(text)
-    words = _WORD.findall(fold_case(text).replace("'", ""))
-    joined = "".join(words)  # This reads "n/a" and "n.v.t." as one word.
-    if not words or joined in _NEGATIONS:
+    """Return whether a text is only punctuation, mashed keys, or a refusal and filler words."""
+    if all(unicodedata.category(character)[0] in "PZ" for character in text) or text == "0":
         return True
-    if _IDIOMS.fullmatch(joined) or _MASHED_KEYS.fullmatch(joined):
+    words = _WORD.findall(fold_case(text).replace("'", "").replace("thank you", "thanks"))
+    if len(text) > _MAX_LENGTH or not words:
+        return False
+    joined = "".join(words)
+    if joined in _LONE_WORDS or _MASHED_KEYS.fullmatch(joined):
         return True
-    return not _NEGATIONS.isdisjoint(words) and set(words) <= _NEGATIONS | _FILLERS
+    rest, n_refusals = _REFUSAL.subn("", " ".join(words))
+    return n_refusals > 0 and set(rest.split()) <= _FILLERS

@@ -283,7 +283,7 @@ def _spell_notices(views: Views, notices: list[Notice]) -> list[str]:
 def download_report(views: PageViews, by: Annotated[tuple[str, ...], Query()] = ()) -> Response:
     """Return the report of the classes' shares, also split by each of the columns `by`."""
     views.background.wait()
-    target = " and ".join(views.labelled.target_columns)
+    target = views.labelled.target_columns
     write = partial(write_job_report, views.job, views.data.resolve().name, target, by)
     return _send_file("report.html", write)
 

@@ -193,6 +193,8 @@ class Status(Reply):
     last_removed: Removed | None
     can_propose_themes: bool
     """Whether the rows are texts whose themes could become classes."""
+    has_codebook: bool
+    """Whether the command gave the classes, or guesses that name them."""
     column_prefix: str
     """What the names of the export's added columns start with, if the file has other questions."""
     rows: int

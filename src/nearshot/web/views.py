@@ -88,6 +88,7 @@ class Views:
                 fixed_classes=self.has_fixed_classes,
                 last_removed=self._last_removed_class(),
                 can_propose_themes=background.proposer.is_available and not self.has_fixed_classes,
+                has_codebook=bool(store.settings.get("codebook") or job.pool.options.guesses),
                 column_prefix=prefixed_name(prefix, "") if prefix else "",
                 rows=len(job.pool),
                 has_images=job.pool.table.form == "images",
@@ -240,7 +241,7 @@ class Views:
             schema.Theme(
                 name=theme.name,
                 description=theme.description,
-                rows=round(len(theme.rows) * proposal.rows_per_row),
+                rows=round(len(theme.rows) * proposal.scale),
                 typical=theme.typical_texts,
             )
             for theme in proposal.themes

@@ -38,6 +38,8 @@ class PredictionAggregator:
     """Why the examples are no fair sample, if the files show a reason that the model cannot."""
     skipped_rows: Table | None = None
     """The features of the rows that were drawn at random for labelling, but got no label."""
+    uneven_columns: Sequence[str] = ()
+    """The columns over whose values the random examples are spread unevenly."""
     n_predicted: int = 0
     """How many rows have been given a prediction so far."""
     n_accepted: int = 0
@@ -105,7 +107,10 @@ class PredictionAggregator:
             Objection.from_skipped_draws(model, self.skipped_rows) if self.skipped_rows else None
         )
         self.objection = to_skips or self.objection
-        self.audit = replace(audit, objection=self.objection or audit.objection)
+        to_spread = (
+            Objection.for_uneven_columns(self.uneven_columns) if self.uneven_columns else None
+        )
+        self.audit = replace(audit, objection=self.objection or to_spread or audit.objection)
         threshold = self.audit.find_threshold(self.accuracy) if self.accuracy else None
         self._min_accepted_confidence = threshold
         needs_probabilities = self.output_options.probabilities or self.takes_shares

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from nearshot.data.blanks import blank_cells, blank_rows
 from nearshot.data.cells import fold_case
 from nearshot.data.label_sets import NO_LABELS
+from nearshot.data.numbers import parse_number
 from nearshot.data.output_columns import GIVEN, PICKED, PREDICTED, PREDICTION, SOURCE
 from nearshot.data.separators import LABEL_SEPARATORS
 from nearshot.data.table import Table
@@ -16,78 +17,113 @@ from nearshot.data.tick_boxes import KNOWN_MARKS
 from nearshot.errors import InputError
 from nearshot.wording import format_list
 from nearshot.workflows.added_columns import folded_cells
-from nearshot.workflows.earlier_predictions import Mask, Texts, compare_with_predictions
+from nearshot.workflows.earlier_predictions import compare_with_predictions
 
 _MAX_ROWS_COMPARED = 500
 _NEARLY_ALL = 0.95
-_MAX_FILLED_ELSEWHERE = 0.5
-"""A question that was answered in the picked rows is blank in more of the others than this."""
+_MOST = 0.5
 
 
-def find_filled_columns(
-    added: pl.DataFrame,
-    table: Table,
-    candidates: Sequence[str],
-    presumed: Sequence[str],
-    targets: Sequence[str],
-    *,
-    is_named: bool,
-) -> list[str]:
-    """Return the columns of `table` into which a run wrote the predictions that `added` records.
+class FilledRows:
+    """The rows that an earlier run predicted, by which the columns that it filled can be told.
 
-    Parameters
-    ----------
-    added
-        The run's columns, such as "source" and "prediction", under those plain names.
-    candidates
-        The columns that may be the ones.
-    presumed
-        The columns to return if the cells show no others.
-    targets
-        The present run's target. An `InputError` is raised if it is only some of the columns.
-    is_named
-        Whether the added columns' names say that they belong to `presumed`.
+    `added` holds that run's columns, such as "source", under those plain names. `candidates` are
+    the columns of `table` that it may have filled, and `targets` are the present run's.
     """
-    sources = folded_cells(added, SOURCE)
-    predictions = folded_cells(added, PREDICTION)
-    rows = np.flatnonzero((sources != GIVEN) & (predictions != ""))
-    if not len(rows):
-        if not is_named and presumed:
-            _check_owns_sources(table, presumed, sources)
-        return list(presumed)
 
-    boxes = _find_tick_boxes(table, candidates, rows, set(predictions[rows]))
-    if boxes and not (is_named and boxes.keys().isdisjoint(presumed)):
-        is_target = not boxes.keys().isdisjoint(targets)
-        missed = [name for name, is_ticked in boxes.items() if is_ticked and name not in targets]
-        if is_target and missed:
+    def __init__(
+        self, added: pl.DataFrame, table: Table, candidates: Sequence[str], targets: Sequence[str]
+    ) -> None:
+        self._table = table
+        self._candidates = candidates
+        self._targets = list(targets)
+        sources = folded_cells(added, SOURCE)
+        self._is_given = sources == GIVEN
+        self._is_predicted = sources == PREDICTED
+        self._predictions = folded_cells(added, PREDICTION)
+        self._rows = np.flatnonzero(~self._is_given & (self._predictions != ""))
+        """The rows with a prediction that nobody has confirmed."""
+
+    def find_columns_beside(self, named: str) -> list[str]:
+        """Return the filled columns, given that the added ones start with the column `named`.
+
+        Only a question of tick boxes has more.
+        """
+        boxes = self._find_boxes()
+        return boxes if named in boxes else [named]
+
+    def find_columns(self) -> list[str]:
+        """Return the filled columns, or none if the cells do not show which they are."""
+        return self._find_boxes() or self._find_agreeing_column() or self._presume_target()
+
+    def _find_boxes(self) -> list[str]:
+        """Return the columns of yes and no that the run filled, if it filled such.
+
+        Raise an `InputError` if the target is only some of them.
+        """
+        predictions = set(self._predictions[self._rows])
+        boxes = _find_tick_boxes(self._table, self._candidates, self._rows, predictions)
+        if boxes.keys().isdisjoint(self._targets):
+            return list(boxes)
+        missed = [
+            name for name, is_ticked in boxes.items() if is_ticked and name not in self._targets
+        ]
+        if missed:
             raise InputError(
-                f"{table.message_prefix}an earlier run filled the target together with "
+                f"{self._table.message_prefix}an earlier run filled the target together with "
                 f"{format_list(missed)}. Name those too, or delete the added columns once you "
                 "have checked its answers."
             )
-        return list(targets) if is_target else list(boxes)
-    if is_named:
-        return list(presumed)
+        return self._targets
 
-    rows = rows[:: 1 + len(rows) // _MAX_ROWS_COMPARED]
-    compared = table.frame[rows]
+    def _find_agreeing_column(self) -> list[str]:
+        """Return the column that holds most of the predictions, if one does."""
+        if not len(self._rows):
+            return []
+        rows = self._rows[:: 1 + len(self._rows) // _MAX_ROWS_COMPARED]
+        compared = self._table.frame[rows]
 
-    def measure_agreement(name: str) -> float:
-        """Return the share of the predicted rows in which a column holds the prediction."""
-        cells = folded_cells(compared, name)
-        is_same, is_rounded = compare_with_predictions(cells, predictions[rows], None)
-        return float((is_same | is_rounded).mean())
+        def measure_agreement(name: str) -> float:
+            """Return the share of the predicted rows in which a column holds the prediction."""
+            cells = folded_cells(compared, name)
+            is_same, is_rounded = compare_with_predictions(cells, self._predictions[rows], None)
+            return float((is_same | is_rounded).mean())
 
-    presumed_agreement = max(map(measure_agreement, presumed), default=0)
-    if presumed_agreement >= _NEARLY_ALL:
-        return list(presumed)
-    best = max(candidates, key=measure_agreement, default=None)
-    if best is None or measure_agreement(best) <= max(0.5, presumed_agreement):
-        return list(presumed)
-    if presumed_agreement and _is_copy(table, best, presumed[0], sources == GIVEN, predictions):
-        return list(presumed)
-    return [best]
+        target = self._targets[0]
+        target_agreement = measure_agreement(target)
+        if target_agreement >= _NEARLY_ALL:
+            return self._targets
+        best = max([target, *self._candidates], key=measure_agreement)
+        if measure_agreement(best) <= _MOST:
+            return []
+        # A backup agrees better than the target does, once the target has been corrected.
+        return self._targets if target_agreement and self._is_copy(best, target) else [best]
+
+    def _is_copy(self, name: str, original: str) -> bool:
+        """Return whether two columns have the same labels in the rows that had no prediction."""
+        frame = self._table.frame.filter(pl.Series(self._is_given & (self._predictions == "")))
+        is_same = folded_cells(frame, name) == folded_cells(frame, original)
+        return bool(is_same.sum() >= _NEARLY_ALL * len(frame))
+
+    def _presume_target(self) -> list[str]:
+        """Return the target if it could be what was filled, though no column shows the predictions.
+
+        It could if it is full in the predicted rows, as after a renaming of its classes. It also
+        could if those rows were emptied, and its labels are of a kind with the predictions.
+        """
+        if not self._is_predicted.any():
+            return self._targets
+        if not set(self._targets) <= set(self._table.columns):
+            return []
+        has_label = ~blank_rows(self._table, self._targets)
+        if has_label[self._is_predicted].mean() > _MOST:
+            return self._targets
+        labels = set(folded_cells(self._table.frame, self._targets[0])[has_label])
+        predictions = set(self._predictions[self._rows])
+        are_numbers = all(map(parse_number, labels | predictions))
+        n_shared = len(predictions & labels)
+        is_alike = labels and predictions and (are_numbers or n_shared > _MOST * len(predictions))
+        return self._targets if is_alike else []
 
 
 def is_labelled_at_picks(table: Table, targets: Sequence[str], picked_column: str) -> bool:
@@ -112,8 +148,7 @@ def find_picked_for(table: Table, candidates: Sequence[str]) -> list[str]:
     return [
         name
         for name, is_filled in filled.items()
-        if is_filled[is_marked].mean() >= _NEARLY_ALL
-        and is_filled[~is_marked].mean() < _MAX_FILLED_ELSEWHERE
+        if is_filled[is_marked].mean() >= _NEARLY_ALL and is_filled[~is_marked].mean() < _MOST
     ]
 
 
@@ -137,41 +172,14 @@ def _find_tick_boxes(
             if len(cells - {""}) > 2 or not (cells - {""}):
                 return {}
             boxes[name] = True
-        elif not any(KNOWN_MARKS.get(cell, True) for cell in cells):
+        elif all(KNOWN_MARKS.get(cell) is False for cell in cells):
             is_ever_ticked = any(map(KNOWN_MARKS.get, set(folded_cells(table.frame, name))))
             if is_ever_ticked or cells != {""}:
                 boxes[name] = False
+
     positions = {name: position for position, name in enumerate(candidates)}
     kept = {name for name, is_ticked in boxes.items() if is_ticked}
-    for name in [*boxes, *reversed(boxes)]:
+    for name in [*boxes, *reversed(boxes)]:  # The run of boxes grows rightwards, then leftwards.
         if any(abs(positions[name] - positions[other]) == 1 for other in kept):
             kept.add(name)
     return {name: is_ticked for name, is_ticked in boxes.items() if name in kept}
-
-
-def _is_copy(table: Table, name: str, original: str, is_given: Mask, predictions: Texts) -> bool:
-    """Return whether the column `name` is a copy of `original`, from before it was corrected.
-
-    Both then have the same labels in the rows that never had a prediction.
-    """
-    frame = table.frame.filter(pl.Series(is_given & (predictions == "")))
-    is_same = folded_cells(frame, name) == folded_cells(frame, original)
-    return bool(is_same.sum() >= _NEARLY_ALL * len(frame))
-
-
-def _check_owns_sources(table: Table, targets: Sequence[str], sources: Texts) -> None:
-    """Raise an `InputError` if "source" marks predictions, but not those of the `targets`.
-
-    Without the column "prediction", nothing shows which other question they answer.
-    """
-    if PREDICTED not in sources:
-        return
-    has_label = np.zeros(len(table), dtype=bool)
-    if set(targets) <= set(table.columns):
-        has_label = ~blank_rows(table, targets)
-    if 2 * has_label[sources == PREDICTED].sum() < (sources == PREDICTED).sum():
-        raise InputError(
-            f"{table.message_prefix}the column 'source' marks predictions, but not in "
-            f"{format_list(targets)}. Put its question's name before it, as in 'topic_source', or "
-            "delete it."
-        )

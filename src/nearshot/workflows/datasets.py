@@ -231,7 +231,10 @@ class LabelledDataset:
         if not self.data.has_named_features or self.model_options.recipe.fixed_columns:
             return self
         if self._select_droppable(names) != names:
-            problem = f" makes {format_list(names)} no feature, but the model was to learn from it."
+            problem = (
+                f" leaves {format_list(names)} out of the model, so no other option may ask for "
+                "it, and there must be another column to learn from."
+            )
             raise InputError(Option("by"), problem)
         return replace(self, data=replace(self.data, features=self.data.features.drop(names)))
 

@@ -26,7 +26,11 @@ def list_segment_columns(job: Job) -> list[str]:
     """Return the input's columns by whose values its shares could be split."""
     cells = job.visible_cells
     most = min(limits.SEGMENTS.maximum, len(cells) // _MIN_ROWS_PER_SEGMENT)
-    excluded = {*job.pool.text_columns, job.pool.options.guesses}
+    excluded = {
+        *job.pool.text_columns,
+        job.pool.options.guesses,
+        *cells.origin.questions.other_columns,
+    }
     return [
         name
         for name, column in cells.columns.items()
@@ -34,10 +38,12 @@ def list_segment_columns(job: Job) -> list[str]:
     ]
 
 
-def write_job_report(job: Job, source: str, target: str, by: Sequence[str], path: Path) -> None:
+def write_job_report(
+    job: Job, source: str, target: Sequence[str], by: Sequence[str], path: Path
+) -> None:
     """Write the report of a job's shares to `path`, with the segments of the columns `by`.
 
-    `source` and `target` are the names of the input and of the question. Raise an `InputError` if
+    `source` and `target` name the input and the target's columns. Raise an `InputError` if
     some rows have no answer yet.
     """
     unknown = set(by).difference(list_segment_columns(job))
@@ -72,7 +78,8 @@ def write_job_report(job: Job, source: str, target: str, by: Sequence[str], path
 def _break_down(job: Job, column: str) -> Breakdown:
     """Return the shares of each segment of a column that has rows which are not blank."""
     segments = Segments()
-    keys = segments.add(job.visible_cells.columns[column])
+    segments.add(job.visible_cells.columns[column])
+    keys = read_segment_keys(job.visible_cells.columns[column])
     masks = {
         name: (keys == key) & ~job.pool.is_blank for key, name in segments.list_in_order().items()
     }

@@ -52,6 +52,7 @@ from nearshot.workflows.questions import prefix_added_columns
 from nearshot.workflows.reading import read_examples, stream_dataset
 from nearshot.workflows.row_files import locate_evidence
 from nearshot.workflows.saved_models import open_model
+from nearshot.workflows.strata import find_strata_columns
 from nearshot.workflows.unlabelled import (
     check_no_placeholder,
     nothing_to_answer_error,
@@ -116,7 +117,9 @@ class PredictionRun:
     """Adds up each class's share of the rows, if the user asked for that."""
     origin: Origin = field(default_factory=Origin)
     """The style of the file whose rows are predicted. It is known once a frame has been yielded."""
-    _target_name: str = ""
+    _target_columns: tuple[str, ...] = ()
+    _example_cells: Table | None = None
+    """All the columns of the examples, unless the model is a saved one."""
 
     def check_outputs(self, examples: Path, queries: Path | None, output: Path | None) -> None:
         """Raise an error if `output`, or the shares or their report, cannot be written.
@@ -179,7 +182,7 @@ class PredictionRun:
             else:
                 predicted = self._predict_from_examples(examples, queries, mapper)
             chunks, filler, known_labels = predicted
-            self._target_name = " and ".join(filler.target_columns)
+            self._target_columns = filler.target_columns
             n_rows = n_labelled = 0
             for index, (data, predictions) in enumerate(chunks):
                 table = data.cells
@@ -218,7 +221,7 @@ class PredictionRun:
         """Give the notices that needed all the predictions, and write any shares and copies."""
         self.aggregator.report()
         if self.shares:
-            self.shares.write(self._target_name, self.origin, raw=self.options.raw)
+            self.shares.write(self._target_columns, self.origin, raw=self.options.raw)
         if self.copier:
             self.copier.copy_files()
 
@@ -241,9 +244,20 @@ class PredictionRun:
         `audited` are the rows that its random examples must be representative of, or a sample.
         """
         aggregator = self.aggregator
+        examples = model.training_set.table if self._example_cells is None else self._example_cells
+        strata = []
+        if aggregator.needs_random_sample and audited:
+            # The model's own columns are compared in the audit.
+            used = [column.name for column in model.featurizer.columns or ()]
+            sample = examples.take(np.flatnonzero(model.training_set.random_sample_mask))
+            by = self.shares.by if self.shares else []
+            rows = [chunk.cells for chunk in audited]
+            targets = filter(None, map(rows[0].find_column, self.options.target))
+            strata = find_strata_columns(sample, rows, by, [*used, *targets])
+        aggregator.uneven_columns = strata
         output_options = aggregator.start(model, [chunk.features for chunk in audited])
         if self.shares and aggregator.audit:
-            self.shares.start(aggregator.audit, aggregator.objection, audited)
+            self.shares.start(aggregator.audit, aggregator.objection, examples, audited, strata)
         return output_options
 
     def _predict_with_saved_model(
@@ -261,8 +275,6 @@ class PredictionRun:
             raise InputError(f"{model_path} is a saved model, so name a file of queries too.")
         self._check_target(model.options.kind, group=None)
         training_set = model.training_set
-        if self.shares:
-            self.shares.note_examples(training_set.table)
         reader = self._open_queries(queries, Dataset(training_set.table, training_set.table))
         if self.adapt:
             data = reader.first_chunk
@@ -285,8 +297,8 @@ class PredictionRun:
         other_sheet = self.query_sheet if queries == examples else None
         labelled = read_examples(examples, self.options, other_sheet)
         self._check_target(labelled.model_options.kind, self.options.group)
+        self._example_cells = labelled.data.cells.take(labelled.example_rows)
         if self.shares and self.shares.by:
-            self.shares.note_examples(labelled.data.cells.take(labelled.example_rows))
             labelled = labelled.without_segment_columns(self.shares.by)
         self.aggregator.skipped_rows = labelled.data.features.take(labelled.skipped_random_rows)
         filler = TargetFiller(

@@ -26,7 +26,9 @@ from nearshot.data.output_columns import (
     prefixed_name,
 )
 from nearshot.data.table import Origin, Table
+from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
+from nearshot.wording import format_list
 from nearshot.workflows.added_columns import (
     ColumnRenamed,
     find_earlier_output_columns,
@@ -34,7 +36,7 @@ from nearshot.workflows.added_columns import (
     is_filled_file,
 )
 from nearshot.workflows.answer_columns import (
-    find_filled_columns,
+    FilledRows,
     find_picked_for,
     is_labelled_at_picks,
 )
@@ -55,7 +57,7 @@ class SeveralQuestions(Notice):
     severity = "routine"
 
 
-class _Question(NamedTuple):
+class _EarlierRun(NamedTuple):
     """What an earlier run left in a sheet for one question."""
 
     prefix: str
@@ -130,7 +132,7 @@ def prefix_added_columns(cells: pl.DataFrame, added: Iterable[str], origin: Orig
 
 def _find_prefixed_questions(
     table: Table, targets: Sequence[str], options: DataOptions
-) -> list[_Question]:
+) -> list[_EarlierRun]:
     """Return the questions whose added columns start with a name, as "themes_source" does.
 
     A user's own "data_source" or "model_prediction" does not count, since its cells and its
@@ -157,11 +159,11 @@ def _find_prefixed_questions(
         added = {plain: name_by_plain[plain] for plain in plain_names}
         answers = [column] if column else []
         if is_filled_file(frame):
-            candidates = _list_candidates(table, options)
-            answers = find_filled_columns(
-                frame, table, candidates, answers, targets, is_named=bool(column)
-            )
-        questions.append(_Question(prefix, answers, added))
+            filled = FilledRows(frame, table, _list_candidates(table, options), targets)
+            answers = filled.find_columns_beside(column) if column else filled.find_columns()
+        questions.append(_EarlierRun(prefix, answers, added))
+    # A question that is known by its name has the first claim on the target.
+    questions.sort(key=lambda question: not table.find_column(question.prefix))
     return questions
 
 
@@ -179,7 +181,7 @@ def _strip_prefix(table: Table, prefix: str) -> dict[str, str]:
 
 def _find_plain_question(
     table: Table, targets: Sequence[str], options: DataOptions
-) -> _Question | None:
+) -> _EarlierRun | None:
     """Return the question whose added columns have their plain names, or None if there are none."""
     if table.form != "named":
         return None
@@ -189,11 +191,16 @@ def _find_plain_question(
         return None
     answers = list(targets)
     if is_filled_file(frame):
-        candidates = _list_candidates(table, options)
-        answers = find_filled_columns(frame, table, candidates, answers, targets, is_named=False)
+        answers = FilledRows(frame, table, _list_candidates(table, options), targets).find_columns()
+        if not answers:
+            raise InputError(
+                f"{table.message_prefix}the column 'source' marks predictions, but they are not in "
+                f"{format_list(targets)} or any other column. Put their question's name before "
+                "each added column, as in 'topic_source' and 'topic_prediction', or delete those."
+            )
     elif PICKED in added and not is_labelled_at_picks(table, targets, PICKED):
         answers = find_picked_for(table, _list_candidates(table, options)) or answers
-    return _Question(answers[0], answers, added)
+    return _EarlierRun(answers[0], answers, added)
 
 
 def _list_added_columns(frame: pl.DataFrame) -> list[str]:
@@ -213,7 +220,9 @@ def _list_candidates(table: Table, options: DataOptions) -> list[str]:
     ]
 
 
-def _plan_renames(table: Table, own: _Question | None, others: list[_Question]) -> dict[str, str]:
+def _plan_renames(
+    table: Table, own: _EarlierRun | None, others: list[_EarlierRun]
+) -> dict[str, str]:
     """Return the name under which to read each column that is not read under its own."""
     renames = {name: plain for plain, name in own.added.items()} if own else {}
     for question in others:
@@ -231,7 +240,9 @@ def _displace(name: str, taken: Sequence[str]) -> str:
     return name
 
 
-def _find_shared_picks(table: Table, targets: Sequence[str], others: list[_Question]) -> str | None:
+def _find_shared_picks(
+    table: Table, targets: Sequence[str], others: list[_EarlierRun]
+) -> str | None:
     """Return another question's column "picked" if the target was labelled in the rows it marks.
 
     People often answer all their questions for the rows of one draw. The marks then say which of
@@ -244,8 +255,8 @@ def _find_shared_picks(table: Table, targets: Sequence[str], others: list[_Quest
 def _record_questions(
     targets: Sequence[str],
     renames: dict[str, str],
-    own: _Question | None,
-    others: list[_Question],
+    own: _EarlierRun | None,
+    others: list[_EarlierRun],
     *,
     has_target: bool,
 ) -> Questions:

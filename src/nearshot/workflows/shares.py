@@ -1,7 +1,8 @@
 """`predict --shares`: adding up predictions as they stream past, and writing the shares out."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +15,11 @@ from nearshot.data.segments import SegmentKeys, Segments, read_segment_keys
 from nearshot.data.table import Origin, Table
 from nearshot.errors import InputError
 from nearshot.evaluation.audit import Audit, Objection
+from nearshot.evaluation.audit_notices import LeftOutOfSample
 from nearshot.evaluation.breakdowns import (
     Breakdown,
     combine_segments,
     draw_like_sample,
-    is_sampled_unevenly,
 )
 from nearshot.evaluation.quotations import Quotations
 from nearshot.evaluation.sample import RandomExamples
@@ -62,34 +63,37 @@ class ExamplesLackSegments(Notice):
 
 
 class SampledUnevenly(Notice):
-    """The whole is put together from its segments, since they were sampled at different rates."""
+    """Shares are put together from parts of the rows, which were sampled at different rates."""
 
-    column: str
+    columns: list[str]
     says = (
-        "The random labels are spread unevenly over {column:quote}, so the shares of all the rows "
-        "are added up from those of its segments."
+        "The random labels are spread unevenly over {columns:list}, so each share is added up from "
+        "its parts there. A part with few labels or none makes the interval wide."
     )
-    severity = "note"
 
 
-@dataclass
-class _SegmentTally:
-    """What has been seen of the segments of one column."""
+class SeveralTexts(Notice):
+    """The model reads several columns of text, which may be the answers to different questions."""
 
-    column: str
-    segments: Segments = field(default_factory=Segments)
-    totals: dict[str, Array] = field(default_factory=dict)
-    """For each segment, its predicted rows' summed probabilities, and last their number."""
-    known_keys: list[SegmentKeys] = field(default_factory=list)
-    """The segments of the labelled rows, in chunks."""
-    example_keys: SegmentKeys | None = None
-    """The segment of each of the model's examples, if that is known."""
+    columns: list[str]
+    option: Option
+    says = (
+        "The shares are of the rows with any text in {columns:list}. If those are different "
+        "questions, name the one that the target is about, as with {option}."
+    )
+
+
+_Cell = tuple[str, ...]
+"""A row's segment in each of the columns that the rows are split by."""
 
 
 class ShareTally:
     """The sums from which each class's share is estimated, over all the rows and by segment.
 
-    Call `note_examples`, then `start` once there is a model, `add` for each chunk, and `write`.
+    Call `check_rows`, then `start` once there is a model, `add` for each chunk, and `write`.
+
+    The rows are split by the columns `by`, and also by any *strata* columns, over whose values the
+    random labels are spread unevenly. Each stratum of a segment is corrected by its own labels.
 
     Parameters
     ----------
@@ -105,69 +109,73 @@ class ShareTally:
 
     _audit: Audit
     _quotations: Quotations
+    _examples: Table
+    """All the columns of the model's examples, as far as they are known."""
+    _columns: list[str]
+    """The columns that the rows are split by: those of `by`, and then any other strata."""
+    _strata: list[str]
 
     def __init__(
         self, path: Path, by: Sequence[str], report_path: Path | None, level: float
     ) -> None:
+        if report_path and report_path.suffix.lower() not in (".html", ".htm"):
+            raise InputError(Option("report"), " writes a web page, so end its name in .html.")
         self.path = path
         self.by = list({fold_case(name): name for name in by}.values())
         self.report_path = report_path
         self._level = level
-        self._tallies = [_SegmentTally(name) for name in self.by]
-        self._uneven_tally: _SegmentTally | None = None
-        self._total: Array = np.zeros(1)
-        """The predicted rows' summed probabilities, and last their number."""
+        self._segments = [Segments() for _ in self.by]
+        self._totals: dict[_Cell, Array] = {}
+        """Each class's probability, summed over a cell's predicted rows."""
+        self._n_predicted = Counter[_Cell]()
         self._known: list[KnownLabels] = []
+        self._known_cells: list[_Cell] = []
         self._source = ""
 
     def check_rows(self, cells: Table, target_columns: Sequence[str]) -> None:
         """Raise an `InputError` unless the columns `by` can split these rows into segments."""
         answer_columns = {*map(cells.find_column, target_columns), *list_answer_columns(cells)}
-        for tally in self._tallies:
-            tally.column = cells.require_column(tally.column)
-            if tally.column in answer_columns:
+        self.by = list(map(cells.require_column, self.by))
+        for name in self.by:
+            if name in answer_columns:
                 raise InputError(
                     Option("by"),
-                    f" needs a fact about each row, such as its ward, and {quote(tally.column)} "
-                    "holds answers that a model gives.",
+                    f" needs a fact about each row, such as its ward, and {quote(name)} holds "
+                    "answers that a model gives.",
                 )
-            _check_segment_count(
-                len(set(read_segment_keys(cells.columns[tally.column]))), tally.column
-            )
+            _check_segment_count(len(set(read_segment_keys(cells.columns[name]))), name)
 
-    def note_examples(self, cells: Table) -> None:
-        """Note the segment of each of the model's examples, which are the rows of `cells`."""
-        for tally in self._tallies:
-            name = cells.find_column(tally.column)
-            if name:
-                tally.example_keys = read_segment_keys(cells.columns[name])
+    def start(
+        self,
+        audit: Audit,
+        objection: Objection | None,
+        examples: Table,
+        queries: Sequence[Dataset],
+        strata: list[str],
+    ) -> None:
+        """Take the `audit` of the model's `examples` against the `queries`, or a sample of them.
 
-    def start(self, audit: Audit, objection: Objection | None, queries: Sequence[Dataset]) -> None:
-        """Take the `audit` of the model's examples against the `queries`, or a sample of them.
-
-        If the segments were sampled at different rates, the examples are rightly unlike the
-        queries. They are then compared again, with queries that have the same mix of segments.
-        `objection` is any that the files themselves give cause for.
+        `objection` is any that the files themselves give cause for. With `strata` columns, the
+        examples are rightly unlike the queries. They are then compared again, with queries that
+        have the same mix of strata.
         """
-        self._audit = audit
+        self._audit, self._examples, self._strata = audit, examples, strata
+        self._columns = list(dict.fromkeys([*self.by, *strata]))
         model = audit.model
         text_names = [c.name for c in model.featurizer.columns or () if c.kind == "text"]
-        quoted = select_main_text_columns(model.training_set.table, text_names, ())
-        self._quotations = Quotations(quoted if self.report_path else [])
-        for tally in self._tallies:
-            if tally.example_keys is None:
-                continue
-            sample_keys = tally.example_keys[audit.positions]
-            keys = [read_segment_keys(chunk.cells.columns[tally.column]) for chunk in queries]
-            if is_sampled_unevenly(sample_keys, np.concatenate(keys)):
-                is_drawn = draw_like_sample(sample_keys, np.concatenate(keys))
-                masks = np.split(is_drawn, np.cumsum(list(map(len, keys))))
-                pairs = zip(queries, masks, strict=False)
-                drawn = [chunk.features.take(np.flatnonzero(mask)) for chunk, mask in pairs]
-                matched = Audit.from_examples(RandomExamples(model), drawn)
-                self._audit = replace(matched, objection=objection or matched.objection)
-                self._uneven_tally = tally
-                return
+        texts = select_main_text_columns(model.training_set.table, text_names, ())
+        self._quotations = Quotations(texts if self.report_path else [])
+        if len(texts) > 1 and not model.options.keep:
+            notify(SeveralTexts(texts, Option("use", (texts[0],))))
+        if strata:
+            sample_keys = _join_keys(examples.take(audit.positions), strata)
+            keys = [_join_keys(chunk.cells, strata) for chunk in queries]
+            is_drawn = draw_like_sample(sample_keys, np.concatenate(keys))
+            masks = np.split(is_drawn, np.cumsum(list(map(len, keys))))
+            pairs = zip(queries, masks, strict=False)
+            drawn = [chunk.features.take(np.flatnonzero(mask)) for chunk, mask in pairs]
+            matched = Audit.from_examples(RandomExamples(model), drawn)
+            self._audit = replace(matched, objection=objection or matched.objection)
 
     def add(self, data: Dataset, predictions: pl.DataFrame, known: KnownLabels | None) -> None:
         """Add a chunk of rows, with the model's columns for them and the labels that some have.
@@ -175,67 +183,109 @@ class ShareTally:
         A row that gets no prediction must have a null in the column `IS_BLANK`.
         """
         self._source = data.cells.source
+        for name, segments in zip(self.by, self._segments, strict=True):
+            segments.add(data.cells.columns[name])
+            _check_segment_count(len(segments), name)
+        cells = _read_cells(data.cells, self._columns)
+        if known and len(known.y):
+            self._known.append(known)
+            self._known_cells += [cells[position] for position in known.positions]
+
         rows = np.flatnonzero(~predictions[IS_BLANK].fill_null(True).to_numpy())
         chances = predictions[rows].select(pl.selectors.starts_with(PROBABILITY_PREFIX))
         probabilities = chances.cast(pl.Float64).to_numpy()
-        addends = np.column_stack([probabilities, np.ones(len(rows))])
-        self._total = self._total + addends.sum(axis=0)
-        if known and len(known.y):
-            self._known.append(known)
-        for tally in self._tallies:
-            keys = tally.segments.add(data.cells.columns[tally.column])
-            _check_segment_count(len(tally.segments), tally.column)
-            for key in np.unique(keys[rows]):
-                tally.totals[key] = tally.totals.get(key, 0) + addends[keys[rows] == key].sum(
-                    axis=0
-                )
-            if known:
-                tally.known_keys.append(keys[known.positions])
+        for cell, indices in _group_indices(cells[row] for row in rows).items():
+            self._totals[cell] = self._totals.get(cell, 0) + probabilities[indices].sum(axis=0)
+            self._n_predicted[cell] += len(indices)
         if self.report_path and len(rows):
             is_likeliest = probabilities == probabilities.max(axis=1, keepdims=True)
             has_label = is_likeliest & (probabilities > 0.5)
             self._quotations.add(data.features.take(rows), has_label, probabilities, is_given=False)
 
-    def write(self, target: str, origin: Origin, *, raw: bool) -> None:
+    def write(self, target: Sequence[str], origin: Origin, *, raw: bool) -> None:
         """Write the table of shares in the style of `origin`, and any report on the `target`."""
         estimator = ShareEstimator(self._audit, self._level, self._known)
-        whole = estimator.estimate_whole(self._total[:-1], int(self._total[-1]))
-        breakdowns = [self._break_down(estimator, tally) for tally in self._tallies]
-        for tally, breakdown in zip(self._tallies, breakdowns, strict=True):
-            if tally is self._uneven_tally and whole.n_random:
-                notify(SampledUnevenly(tally.column))
-                whole = combine_segments(list(breakdown.segments.values()))
-            unchecked = [
-                name for name, shares in breakdown.segments.items() if not shares.has_intervals
-            ]
-            if unchecked and tally.example_keys is None:
-                notify(ExamplesLackSegments(tally.column))
-            elif unchecked and whole.n_random:
-                notify(SegmentsUnchecked(tally.column, unchecked))
+        all_cells = sorted({*self._totals, *self._known_cells})
+        whole = estimator.estimate_whole(self._sum_totals(all_cells), self._n_predicted.total())
+        is_corrected = whole.n_random > 0
+        if self._strata and is_corrected:
+            notify(SampledUnevenly(self._strata))
+            whole = combine_segments(self._estimate_strata(estimator, all_cells))
+        breakdowns = [self._break_down(estimator, all_cells, name) for name in self.by]
+        for breakdown in breakdowns:
+            self._report_unchecked(breakdown, is_corrected=is_corrected)
+
         table = _tabulate(estimator.labels, whole, breakdowns)
         write_table([table], self.path, raw=raw, origin=origin.for_new_table())
         if self.report_path:
             report = self._build_report(estimator, target, whole, breakdowns)
             write_share_report(report, self.report_path)
 
-    def _break_down(self, estimator: ShareEstimator, tally: _SegmentTally) -> Breakdown:
+    def _break_down(
+        self, estimator: ShareEstimator, all_cells: list[_Cell], column: str
+    ) -> Breakdown:
         """Return the shares of each segment of one column that has rows which are not blank."""
-        known_keys = np.concatenate([np.zeros(0, dtype=object), *tally.known_keys])
-        sample_keys = np.full(len(self._audit.truth), None)
-        if tally.example_keys is not None:
-            sample_keys = tally.example_keys[self._audit.positions]
+        place = self.by.index(column)
         segments = {}
-        for key, name in tally.segments.list_in_order().items():
-            total = tally.totals.get(key, np.zeros(1))
-            shares = estimator.estimate_part(
-                total[:-1], int(total[-1]), known_keys == key, sample_keys == key
+        for key, name in self._segments[place].list_in_order().items():
+            cells = [cell for cell in all_cells if cell[place] == key]
+            parts = self._estimate_strata(estimator, cells, column)
+            if parts:
+                segments[name] = combine_segments(parts)
+        return Breakdown(column, segments)
+
+    def _estimate_strata(
+        self, estimator: ShareEstimator, cells: list[_Cell], *columns: str
+    ) -> list[Shares]:
+        """Return the shares of each stratum among some `cells`, which agree in these `columns`."""
+        names = [*columns, *self._strata]
+        places = [self._columns.index(name) for name in names]
+
+        def find_stratum(cell: _Cell) -> _Cell:
+            """Return a cell's segments in the columns that matter here."""
+            return tuple(cell[place] for place in places)
+
+        known_rows = _group_indices(map(find_stratum, self._known_cells))
+        sample_rows = {}
+        if all(map(self._examples.find_column, names)):
+            sample_rows = _group_indices(
+                _read_cells(self._examples.take(self._audit.positions), names)
             )
-            if shares.n_rows:
-                segments[name] = shares
-        return Breakdown(tally.column, segments)
+        parts = []
+        for stratum, indices in _group_indices(map(find_stratum, cells)).items():
+            members = [cells[index] for index in indices]
+            parts.append(
+                estimator.estimate_part(
+                    self._sum_totals(members),
+                    sum(self._n_predicted[cell] for cell in members),
+                    np.isin(np.arange(len(self._known_cells)), known_rows.get(stratum, [])),
+                    np.isin(np.arange(len(self._audit.truth)), sample_rows.get(stratum, [])),
+                )
+            )
+        return [part for part in parts if part.n_rows]
+
+    def _sum_totals(self, cells: list[_Cell]) -> Array:
+        """Return each class's probability, summed over the predicted rows of some cells."""
+        return sum((self._totals[cell] for cell in cells if cell in self._totals), np.zeros(1))
+
+    def _report_unchecked(self, breakdown: Breakdown, *, is_corrected: bool) -> None:
+        """Tell the user of any segments that get no interval, though the whole `is_corrected`."""
+        names = [name for name, shares in breakdown.segments.items() if not shares.has_intervals]
+        if names and not self._examples.find_column(breakdown.column):
+            notify(ExamplesLackSegments(breakdown.column))
+        elif names and is_corrected:
+            notify(SegmentsUnchecked(breakdown.column, names))
+            if (
+                0 < self._audit.n_not_random <= len(self._audit.truth)
+            ):  # More have had their notice.
+                notify(LeftOutOfSample(self._audit.n_not_random))
 
     def _build_report(
-        self, estimator: ShareEstimator, target: str, whole: Shares, breakdowns: list[Breakdown]
+        self,
+        estimator: ShareEstimator,
+        target: Sequence[str],
+        whole: Shares,
+        breakdowns: list[Breakdown],
     ) -> ShareReport:
         """Return all that the page of charts shows."""
         start = 0
@@ -259,13 +309,32 @@ class ShareTally:
             level=self._level,
             whole=whole,
             breakdowns=breakdowns,
-            n_labelled=whole.n_rows - int(self._total[-1]),
+            n_labelled=whole.n_rows - self._n_predicted.total(),
             allows_several=options.kind.supports("label_separator"),
             truth=notation.memberships(audit.truth, estimator.labels),
             predicted=notation.memberships(audit.sample.predicted, estimator.labels),
             quotations=self._quotations.by_label,
             objection=audit.objection.why if audit.objection else "",
         )
+
+
+def _read_cells(table: Table, columns: Sequence[str]) -> list[_Cell]:
+    """Return each row's segments in these `columns`."""
+    keys = [read_segment_keys(table.columns[table.require_column(name)]) for name in columns]
+    return list(zip(*keys, strict=True)) if keys else [()] * len(table)
+
+
+def _join_keys(table: Table, columns: Sequence[str]) -> SegmentKeys:
+    """Return one key for each row, which tells its segments in all these `columns`."""
+    return np.array(["\t".join(cell) for cell in _read_cells(table, columns)], dtype=object)
+
+
+def _group_indices(cells: Iterable[_Cell]) -> dict[_Cell, list[int]]:
+    """Return the places at which each distinct one of some `cells` occurs."""
+    indices = defaultdict[_Cell, list[int]](list)
+    for index, cell in enumerate(cells):
+        indices[cell].append(index)
+    return indices
 
 
 def _check_segment_count(n_segments: int, column: str) -> None:

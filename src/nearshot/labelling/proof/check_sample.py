@@ -12,6 +12,11 @@ from nearshot.targets.notation import Array
 
 _INTERVAL_LEVEL = 0.9
 """How often the interval of a class's count should hold the true count."""
+_UNSEEN_MISTAKES = -np.log(1 - _INTERVAL_LEVEL)
+"""A sample in which so many mistakes are to be expected shows none, one time in ten.
+
+Frozen predictions have no probabilities whose spread would hint at such mistakes.
+"""
 
 
 def extend_draws_to_pool(findings: Findings, pool: Pool) -> RowIndices:
@@ -67,6 +72,9 @@ def estimate_counts_from_check(
         frozen_labels,
     )
     counts = n_frozen * np.array(shares)
+    least_margin = n_frozen * min(1, _UNSEEN_MISTAKES / max(1, is_drawn.sum()))
+    counts[1] = np.minimum(counts[1], counts[0] - least_margin)
+    counts[2] = np.maximum(counts[2], counts[0] + least_margin)
     counts += n_labelled - frozen_labels.sum(axis=0)
 
     # The draws do not speak for rows that came after the check, nor for the part of the frozen

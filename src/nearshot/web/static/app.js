@@ -99,5 +99,6 @@ addEventListener("beforeunload", (event) => {
 });
 addEventListener("hashchange", showViewForHash);
 mountFrame(job);
-if (!location.hash && themesState.isStarting) history.replaceState(null, "", "#classes");
+const needsClasses = themesState.isStarting && job.classNames.length < 2;
+if (needsClasses && !location.hash) history.replaceState(null, "", "#classes");
 showViewForHash();

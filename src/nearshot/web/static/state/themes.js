@@ -20,8 +20,10 @@ export class ThemesState extends Observable {
   dropped = [];
   /** @type {Theme[]} */
   #proposed = [];
-  /** @type {Theme[]} The themes that were kept or merged. */
+  /** @type {Theme[]} The themes that a class now covers. */
   #taken = [];
+  /** @type {Map<Theme, string>} The themes that were merged into another that is not kept yet. */
+  #mergedInto = new Map();
   #isStarting;
   #count = 0;
   #maxCount = 0;
@@ -35,8 +37,8 @@ export class ThemesState extends Observable {
   constructor(job) {
     super();
     this.job = job;
-    const { classes, labelled } = job.status;
-    this.#isStarting = classes.length < 2 && labelled === 0;
+    const { hasCodebook, labelled } = job.status;
+    this.#isStarting = !hasCodebook && labelled === 0;
   }
 
   /** Tell whether the list is a whole codebook for a new job, and not what its classes miss. */
@@ -47,12 +49,17 @@ export class ThemesState extends Observable {
   /** Return the themes to show. One that was dealt with stays away if it is proposed again. */
   get themes() {
     if (!this.job.status.canProposeThemes) return [];
-    const done = [...this.#taken, ...this.dropped];
+    const done = [...this.#taken, ...this.#mergedInto.keys(), ...this.dropped];
     const doneTexts = new Set(done.flatMap(({ typical }) => typical));
     const doneNames = [...done.map(({ name }) => name), ...this.job.classNames];
     const usedNames = new Set(doneNames.map((name) => name.toLowerCase()));
+    // After a reload, a class's description is all that shows which themes it was made from.
+    const descriptions = this.job.status.classes.map(({ description }) => description).join("\n");
     return this.#proposed.filter(
-      ({ name, typical }) => !usedNames.has(name.toLowerCase()) && !doneTexts.has(typical[0]),
+      ({ name, description, typical }) =>
+        !usedNames.has(name.toLowerCase()) &&
+        !doneTexts.has(typical[0]) &&
+        !(description.includes(", ") && descriptions.includes(description)),
     );
   }
 
@@ -123,14 +130,16 @@ export class ThemesState extends Observable {
       const description = joinDescriptions(target.description, theme);
       const seen = target.description;
       await this.job.changeClass({ action: "edit", old: name, seen, name, description });
+      this.#take(theme);
     } else {
       this.#proposed = this.#proposed.map((other) => {
         if (other.name !== name) return other;
         const description = joinDescriptions(other.description, theme);
         return { ...other, description, rows: other.rows + theme.rows };
       });
+      this.#mergedInto.set(theme, name);
+      this.notify();
     }
-    this.#take(theme);
   }
 
   /**
@@ -149,11 +158,12 @@ export class ThemesState extends Observable {
   }
 
   /**
-   * Take a theme off the list, since a class or another theme now covers it.
+   * Take a theme off the list, with any that were merged into it, since a class now covers it.
    * @param {Theme} theme
    */
   #take(theme) {
     this.#taken.push(theme);
+    for (const [merged, name] of this.#mergedInto) if (name === theme.name) this.#take(merged);
     this.notify();
   }
 
@@ -162,10 +172,7 @@ export class ThemesState extends Observable {
    * @param {number} count
    */
   #askFor(count) {
-    const descriptions = this.job.status.classes.map(({ description }) => description);
-    this.#taken = this.#taken.filter((theme) =>
-      descriptions.some((description) => description.includes(theme.description)),
-    );
+    this.#mergedInto.clear();
     this.#wantedCount = count;
     this.isLoading = true;
     this.#refresh();
