@@ -18,9 +18,9 @@ from nearshot.themes.naming import PAIR_JOINER
 from nearshot.themes.space import TextSpace, Vectors
 from nearshot.themes.vocabulary import Vocabulary
 
-_DRAFTS_IN_ALL = 1000
+_DRAFTS_IN_ALL = 1500
 """About how many descriptions are embedded, however many groups share them."""
-_MIN_ROUNDS = 6
+_MIN_ROUNDS = 8
 _MAX_ROUNDS = 22
 _MAX_DRAFTS_PER_ROUND = 10
 _CENTRAL_PHRASES = 3
