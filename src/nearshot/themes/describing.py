@@ -1,7 +1,7 @@
 """Writing descriptions from which a model with no examples finds each group of texts again.
 
 Such a model gives a text the class whose wording, "name: description", it lies nearest. A list of
-the commonest words does that poorly. So descriptions grow a few phrases at a time, and each draft
+the commonest words does that poorly. So descriptions change a phrase or two at a time. Each draft
 is embedded and kept only if the texts are then coded more as they were grouped.
 """
 
@@ -18,17 +18,20 @@ from nearshot.themes.naming import PAIR_JOINER
 from nearshot.themes.space import TextSpace, Vectors
 from nearshot.themes.vocabulary import Vocabulary
 
-_DRAFTS_IN_ALL = 1500
+_DRAFTS_IN_ALL = 1000
 """About how many descriptions are embedded, however many groups share them."""
-_MIN_ROUNDS = 8
+_MIN_ROUNDS = 6
 _MAX_ROUNDS = 22
 _MAX_DRAFTS_PER_ROUND = 10
 _CENTRAL_PHRASES = 3
 _MIN_PHRASES = 4
-_MAX_PHRASES = 16
-_CENTRE_WEIGHT = 0.8
+_MAX_PHRASES = 20
+_CENTRE_WEIGHT = 0.5
 """In choosing phrases, how much nearness to a group's centre counts beside mending its mistakes."""
 _OPENING_CENTRE_WEIGHT = 5
+_OPENING_DRAFTS = 2
+_COST_OF_A_TRY = 0.5
+"""How far a phrase falls in the ranking each time that it is tried, in standard deviations."""
 _MIN_GAIN = 0.2
 """A longer description must lower the cross-entropy, summed over the texts, by this much."""
 _MIN_SPREAD = 0.02
@@ -52,59 +55,84 @@ def write_descriptions(
     n_groups = len(vocabularies)
     n_rounds = int(np.clip(_DRAFTS_IN_ALL // n_groups, _MIN_ROUNDS, _MAX_ROUNDS))
     n_drafts = int(np.clip(_DRAFTS_IN_ALL // (n_groups * n_rounds), 1, _MAX_DRAFTS_PER_ROUND))
-    draft_size = 1 if n_rounds >= _MAX_PHRASES else 2
-    chosen: list[list[int]] = [[] for _ in vocabularies]
-    unused = [
-        [
-            i
-            for i, phrase in enumerate(vocabulary.phrases)
-            if phrase.text not in name.split(PAIR_JOINER)
-        ]
+    draft_size = 1 if 2 * n_rounds >= _MAX_ROUNDS else 2
+    writers = [
+        _Description(name, vocabulary, draft_size)
         for name, vocabulary in zip(names, vocabularies, strict=False)
     ]
-
-    def spell(group: int, added: Sequence[int] = ()) -> str:
-        """Return a group's description, with the phrases at the indices `added` at its end."""
-        return ", ".join(vocabularies[group].phrases[i].text for i in [*chosen[group], *added])
-
     for round_number in range(n_rounds):
         # The first phrases are for a person to know the theme by, so they are its most central.
         is_opening = round_number * draft_size < _CENTRAL_PHRASES
         directions = coding.find_directions(
             _OPENING_CENTRE_WEIGHT if is_opening else _CENTRE_WEIGHT
         )
-        drafts = {
-            group: _list_additions(
-                vocabularies[group],
-                unused[group],
-                directions[group],
-                min(n_drafts, 2) if is_opening else n_drafts,
-                draft_size,
-            )
-            for group in range(n_groups)
-            if unused[group] and len(chosen[group]) < _MAX_PHRASES
-        }
-        wordings = [phrase_class(names[g], spell(g, added)) for g in drafts for added in drafts[g]]
+        n_wanted = min(n_drafts, _OPENING_DRAFTS) if is_opening else n_drafts
+        drafts = [writer.draft(directions[group], n_wanted) for group, writer in enumerate(writers)]
+        wordings = [
+            phrase_class(writer.name, writer.spell(draft))
+            for writer, own_drafts in zip(writers, drafts, strict=True)
+            for draft in own_drafts
+        ]
         if not wordings:
             break
-        draft_embeddings = iter(np.hstack(space.embed_texts(wordings)))
-        for group, additions in drafts.items():
-            candidates = np.array([next(draft_embeddings) for _ in additions])
+        starts = np.cumsum(list(map(len, drafts[:-1])), dtype=int)
+        for group, candidates in enumerate(
+            np.split(np.hstack(space.embed_texts(wordings)), starts)
+        ):
+            if not len(candidates):
+                continue
             best, is_better = coding.pick_wording(group, candidates)
-            if is_better or len(chosen[group]) < _MIN_PHRASES:
+            if is_better or len(writers[group].chosen) < _MIN_PHRASES:
                 coding.set_wording(group, candidates[best])
-                chosen[group] += additions[best]
-            unused[group] = [index for index in unused[group] if index not in additions[best]]
-    return [spell(group) for group in range(n_groups)]
+                writers[group].chosen = drafts[group][best]
+    return [writer.spell(writer.chosen) for writer in writers]
 
 
-def _list_additions(
-    vocabulary: Vocabulary, unused: list[int], direction: Vectors, n_drafts: int, size: int
-) -> list[list[int]]:
-    """Deal the `unused` phrases that lie most in `direction` into `n_drafts` sets of `size`."""
-    gains = vocabulary.embeddings[unused] @ direction
-    best = [unused[i] for i in np.argsort(-gains, kind="stable")[: n_drafts * size]]
-    return [best[start::n_drafts] for start in range(min(n_drafts, len(best)))]
+class _Description:
+    """The description of the group called `name`, as a list of indices into its `vocabulary`.
+
+    A draft adds `draft_size` phrases.
+    """
+
+    def __init__(self, name: str, vocabulary: Vocabulary, draft_size: int) -> None:
+        self.name = name
+        self.chosen: list[int] = []
+        self._vocabulary = vocabulary
+        self._draft_size = draft_size
+        self._n_tries = np.zeros(len(vocabulary.phrases))
+        self._n_drafts = 0
+
+    def spell(self, indices: list[int]) -> str:
+        """Return the description that lists the phrases at these indices."""
+        return ", ".join(self._vocabulary.phrases[index].text for index in indices)
+
+    def draft(self, direction: Vectors, n_drafts: int) -> list[list[int]]:
+        """Return up to `n_drafts` changes of the description, by phrases that lie in `direction`.
+
+        Each adds phrases at the end, or puts them in place of an earlier one. A phrase that was
+        tried in vain gives way to others.
+        """
+        gains = self._vocabulary.embeddings @ direction
+        gains = gains - _COST_OF_A_TRY * gains.std() * self._n_tries
+        in_name = self.name.split(PAIR_JOINER)
+        unused = [
+            index
+            for index in np.argsort(-gains, kind="stable").tolist()
+            if index not in self.chosen and self._vocabulary.phrases[index].text not in in_name
+        ]
+        best = unused[: n_drafts * self._draft_size]
+        self._n_tries[best] += 1
+        drafts = []
+        for start in range(min(n_drafts, len(best))):
+            added = best[start::n_drafts]
+            self._n_drafts += 1
+            n_chosen = len(self.chosen)
+            if n_chosen >= _MAX_PHRASES or (n_chosen >= _MIN_PHRASES and start % 2):
+                place = self._n_drafts // 2 % n_chosen
+                drafts.append([*self.chosen[:place], *added, *self.chosen[place + 1 :]])
+            else:
+                drafts.append([*self.chosen, *added])
+        return drafts
 
 
 class _Coding:
