@@ -11,7 +11,7 @@ import pytest
 from nearshot.cli.help_pages import LAYOUTS
 from nearshot.workflows.options import DataOptions
 
-DATA_COMMANDS = ["label", "suggest", "predict", "evaluate", "fit", "serve", "pretrain"]
+DATA_COMMANDS = ["label", "themes", "suggest", "predict", "evaluate", "fit", "serve", "pretrain"]
 RESEARCH_COMMANDS = ["train", "identify", "reproduce"]
 WIDTH = 80
 

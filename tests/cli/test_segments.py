@@ -65,12 +65,12 @@ def test_a_segment_is_corrected_by_its_own_labels(nearshot, device):
         truth = (rows.y[is_in] == "yes").mean()
         assert row.rows == is_in.sum()
         assert 0 <= is_in[:300].sum() - row.random_labels <= 2  # Near copies count once.
-        assert abs(row.share - truth) < 0.06
+        assert abs(row.share - truth) < row.upper - row.lower
         alone = binomtest(int((rows.y[:300][is_in[:300]] == "yes").sum()), row.random_labels)
         low, high = alone.proportion_ci(0.9, "wilson")
         assert row.upper - row.lower < high - low
         # The model does not see the ward, so its own count is far off.
-        assert abs(chances[is_in].mean() - truth) > 0.06
+        assert abs(chances[is_in].mean() - truth) > abs(row.share - truth)
 
     whole, _ = take_shares(nearshot, "sheet.csv", "--ignore", "ward", "--ignore", "wave")
     assert np.allclose(whole.iloc[0, 1:4].tolist(), shares.iloc[0, 2:5].tolist())

@@ -13,7 +13,7 @@ _UNEVENNESS_LEVEL = 0.002
 """At most this share of the samples that are drawn evenly are taken for uneven ones."""
 
 
-class Change(NamedTuple):
+class ShareChange(NamedTuple):
     """How each label's share differs between two segments. Each array has an item for each."""
 
     earlier: str
@@ -33,7 +33,7 @@ class Breakdown(NamedTuple):
     """The shares by the segment's name, in order."""
 
     @property
-    def change(self) -> Change | None:
+    def change(self) -> ShareChange | None:
         """Return the change from the first segment to the second, if there are just those two.
 
         They have separate samples, so their margins add as the sides of a right-angled triangle do.
@@ -47,7 +47,9 @@ class Breakdown(NamedTuple):
         below = np.hypot(second.estimates - second.lower, first.upper - first.estimates)
         above = np.hypot(second.upper - second.estimates, first.estimates - first.lower)
         has_intervals = first.has_intervals and second.has_intervals
-        return Change(names[0], names[1], change, change - below, change + above, has_intervals)
+        return ShareChange(
+            names[0], names[1], change, change - below, change + above, has_intervals
+        )
 
 
 def combine_segments(segments: Sequence[Shares]) -> Shares:

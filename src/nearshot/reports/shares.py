@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearshot.evaluation.breakdowns import Breakdown, Change
+from nearshot.evaluation.breakdowns import Breakdown, ShareChange
 from nearshot.evaluation.quotations import Quotation
 from nearshot.evaluation.shares import Shares
 from nearshot.reports.pages import write_page
@@ -145,7 +145,7 @@ def _draw_bars(
     return bars
 
 
-def _draw_changes(change: Change, names: list[str]) -> list[Bar]:
+def _draw_changes(change: ShareChange, names: list[str]) -> list[Bar]:
     """Return a bar from zero for each class's change, from the largest rise to the largest fall."""
     ends = [change.lower, change.upper] if change.has_intervals else [change.estimates]
     reach = max(_AXIS_STEP, float(np.abs(ends).max()))

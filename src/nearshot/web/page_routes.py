@@ -178,7 +178,7 @@ def set_kind(views: PageViews, body: schema.Kind) -> schema.Status:
 
 @routes.get("/shares")
 @_in_quiet_thread
-def get_shares(views: PageViews) -> schema.Shares:
+def get_shares(views: PageViews) -> schema.ShareOverview:
     """Return the estimated share of the rows that has each class."""
     views.background.hurry()
     return views.shares()

@@ -349,7 +349,7 @@ class Share(Reply):
     """None until random rows have corrected the estimate, and for a class that no label has."""
 
 
-class Shares(Reply):
+class ShareOverview(Reply):
     """The estimated shares of all the classes."""
 
     shares: list[Share]
@@ -357,7 +357,7 @@ class Shares(Reply):
     """Until there are two classes, some rows that are unlike one another, to suggest classes."""
 
 
-class Theme(Reply):
+class ProposedTheme(Reply):
     """A group of rows that could become a class."""
 
     name: str
@@ -371,7 +371,7 @@ class Themes(Reply):
     """The themes that were asked for, or word that they are still being worked out."""
 
     is_ready: bool
-    themes: list[Theme]
+    themes: list[ProposedTheme]
     count: int
     """How many groups the rows were sorted into, leaving aside those that say nothing."""
     max_count: int

@@ -213,7 +213,7 @@ class Views:
 
     # Overviews
 
-    def shares(self) -> schema.Shares:
+    def shares(self) -> schema.ShareOverview:
         """Return the estimated share of the rows that has each class.
 
         There are no shares until a row has a class. While there are fewer than two classes, the
@@ -226,7 +226,7 @@ class Views:
             varied_rows = (
                 job.teacher.pick_varied(_N_VARIED_ROWS) if len(job.store.classes) < 2 else []
             )
-        return schema.Shares(
+        return schema.ShareOverview(
             shares=[schema.Share(name=name, **share._asdict()) for name, share in shares.items()],
             varied=describe_rows(job, varied_rows),
         )
@@ -238,7 +238,7 @@ class Views:
         answer = proposer.ask(request) if is_possible else Proposal([])
         proposal = answer or Proposal([])
         themes = [
-            schema.Theme(
+            schema.ProposedTheme(
                 name=theme.name,
                 description=theme.description,
                 rows=round(len(theme.rows) * proposal.scale),

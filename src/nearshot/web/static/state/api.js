@@ -144,7 +144,7 @@ export class Api {
 
   /**
    * Fetch each class's estimated share of the file, and any sample rows to show beside them.
-   * @returns {Promise<T.Shares>}
+   * @returns {Promise<T.ShareOverview>}
    */
   fetchShares() {
     return this.#requestJson("shares");

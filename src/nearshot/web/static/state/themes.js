@@ -3,7 +3,7 @@
 import { MAX_DESCRIPTION_LENGTH } from "../limits.js";
 import { Observable } from "./observable.js";
 
-/** @import { Theme } from "#types" */
+/** @import { ProposedTheme as Theme } from "#types" */
 /** @import { Job } from "./job.js" */
 
 /** "More" and "Fewer" change the number of themes by about this factor. */

@@ -12,7 +12,7 @@ import {
   updateChildren,
 } from "./dom.js";
 
-/** @import { Theme } from "#types" */
+/** @import { ProposedTheme as Theme } from "#types" */
 /** @import { ThemesState } from "../state/themes.js" */
 
 /**
