@@ -157,11 +157,18 @@ def cost(data: Path) -> str:
         for n in (10_000, 100_000):
             texts[:n].to_csv(source, index=False)
             run_python("-m", "benchmarks.themes", source)
-            _, seconds, peak = run_python(
-                "-m", "nearshot", "themes", source, "-o", output, "--quiet"
-            )
-            rows.append([f"{n:,}", len(read(output)), f"{seconds:.1f} s", f"{peak:.2f} GiB"])
-    return markdown(["Texts", "Themes", "Time", "Peak memory"], rows)
+            command = ["-m", "nearshot", "themes", source, "-o", output, "--quiet"]
+            first, second = run_python(*command), run_python(*command)
+            times = [f"{run.seconds:.1f} s" for run in (second, first)]
+            rows.append([f"{n:,}", len(read(output)), *times, f"{first.peak_gib:.2f} GiB"])
+    header = [
+        "Texts",
+        "Themes",
+        "With nothing to encode",
+        "With the phrases to encode",
+        "Peak memory",
+    ]
+    return markdown(header, rows)
 
 
 def _encode_into_cache(path: Path) -> None:
