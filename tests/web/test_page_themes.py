@@ -45,7 +45,7 @@ def test_a_job_with_no_classes_starts_from_the_themes_that_the_command_proposes(
         kept, renamed, merged, joined, dropped, *rest = names
         tab.click(f"Keep the theme {kept}", times=2)
         tab.click(f"Rename the theme {renamed}")
-        page.get_by_role("dialog").get_by_label("Name").fill("mine")
+        page.get_by_role("dialog").get_by_label("Name", exact=True).fill("mine")
         page.get_by_role("dialog").get_by_label("Description").fill("in my words")
         page.keyboard.press("Enter")
         tab.click("More themes")
