@@ -247,3 +247,12 @@ def test_the_page_labels_one_question_after_another(tmp_path, with_predictions):
     assert [(last[name] != "").sum() for name in ("late_picked", "rude_picked")] == [35, 25]
     assert ("rude_source" in last) == with_predictions
     assert not {"source", "picked"} & set(last.columns)
+
+
+def test_a_new_column_named_like_a_displaced_one_takes_no_users_column_in_a_workbook(nearshot):
+    sheet().astype(float).to_excel("sheet.xlsx", index=False)
+    sheet("late").rename(columns={"late": "input_u"})[:N_GIVEN].to_csv("examples.csv", index=False)
+    arguments = ["examples.csv", "sheet.xlsx", "--target", "input_u", "--fill", "-o", "out.xlsx"]
+    assert nearshot("predict", *arguments).status == 0
+    header, *_ = openpyxl.load_workbook("out.xlsx").active.values
+    assert header[:4] == ("u", "v", "w", "input_u")

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from nearshot.data.cells import fold_case, format_cell, is_empty
-from nearshot.data.output_columns import displaced_name
+from nearshot.data.output_columns import displaced_name, is_added_name
 from nearshot.data.table import Origin, SheetLayout
 from nearshot.files.xlsx.addresses import MAX_COLUMNS, Area
 from nearshot.files.xlsx.values import check_cell_length, restore_numbers
@@ -177,7 +177,7 @@ def _match_names(
             displaced = displaced_name(displaced)
         if renames.get(name) in in_output:
             matches[name] = renames[name]
-        elif displaced in in_output:
+        elif is_added_name(name) and displaced in in_output:
             matches[name] = displaced
         elif name in in_output:
             matches[name] = name
