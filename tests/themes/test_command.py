@@ -98,6 +98,7 @@ def test_an_answer_says_nothing_only_if_it_names_nothing():
     ]
     full = ["no parking", "not good", "nothing works", "No reply", "no time", "no feedback", "ok"]
     full += ["I cannot add comments", "You have no idea", "😡😡", "24/7", "C++", "AAA"]
+    full += ["No parking, thanks", "No wifi thank you", "no second opinion"]
     encoders = choose_encoders("text", ("fast",), full, {}, (), "cpu")
     is_empty = mask_empty_answers(
         empty + full, lambda texts: [Embedder("cpu").embed(encoders, texts, {})[0][1]]

@@ -27,7 +27,8 @@ _LONE_WORDS = frozenset(
 )
 """Whole answers that say nothing, without their spaces and punctuation: "n/a" is "na"."""
 _REFUSAL = re.compile(
-    r"\b(nothing|none|no (\w+ )?(comm?ents?|idea|opinion|suggestions?|thanks|thank)"
+    r"\b(nothing|none|no thanks?"
+    r"|no (further |other |more |additional |particular )?(comm?ents?|idea|opinion|suggestions?)"
     r"|(dont|do not) know|not (sure|really|applicable|that i can think)|prefer not to say"
     r"|(cannot|cant) (think|say))\b"
 )
