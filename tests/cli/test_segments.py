@@ -274,3 +274,14 @@ def test_a_report_with_no_fair_sample_says_so_and_draws_no_intervals(nearshot):
     body = Path("r.html").read_text(encoding="utf-8").partition("<body>")[2]
     assert "unchecked guess" in body
     assert "whisker" not in body
+
+
+def test_a_report_credits_no_person_with_predictions_that_have_lost_their_mark(nearshot):
+    rows = patients()[:300]
+    write(rows, rows.index < 100)
+    take_shares(nearshot, "sheet.csv", "--fill")
+    pd.read_csv("out.csv").drop(columns="source").to_csv("cut.csv", index=False)
+    take_shares(nearshot, "cut.csv", "--by", "wave", "--report", "r.html")
+    body = Path("r.html").read_text(encoding="utf-8").partition("<body>")[2]
+    assert "nothing has checked those codes" in body
+    assert "person" not in body
